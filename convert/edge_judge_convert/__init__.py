@@ -1,0 +1,1 @@
+"""The offline converter: model weights in, a bundle out."""

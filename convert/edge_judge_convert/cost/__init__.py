@@ -1,0 +1,1 @@
+"""What a graph costs on the NPU, without a board."""

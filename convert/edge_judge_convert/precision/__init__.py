@@ -1,0 +1,1 @@
+"""Decide the precision plan: observe, equalise, round, and search."""

@@ -1,0 +1,70 @@
+"""Rows with the float model's answers, and how another build does on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edge_judge.errors import RequestError
+from edge_judge.manifest import Agreement, Pass
+from edge_judge.models.backends.sim import SimBackend
+from edge_judge.models.base import Model, Prepared
+from edge_judge.models.tables import Array
+from edge_judge_convert.calibration.examples import Example
+from edge_judge_convert.gate import compare
+from edge_judge_convert.progress import track
+
+
+class Trial(msgspec.Struct):
+    rows: list[Prepared]
+    float_logits: list[list[float]]
+
+    @property
+    def reference(self) -> list[Array]:
+        return [np.array(row) for row in self.float_logits]
+
+    def __add__(self, other: "Trial") -> "Trial":
+        return Trial(self.rows + other.rows, self.float_logits + other.float_logits)
+
+    def first(self, count: int) -> "Trial":
+        return Trial(self.rows[:count], self.float_logits[:count])
+
+    def agreement(self, model: Model, vectors: Mapping[Pass, Array]) -> Agreement:
+        return compare(self.reference, logits_of(model, self.rows, vectors))
+
+
+def prepare(model: Model, examples: Iterable[Example]) -> list[Prepared]:
+    """Leaves out questions that are too long for the bundle, as the daemon would refuse them."""
+    rows = []
+    for state, question in examples:
+        try:
+            rows += model.prepare(state, {"question": question})
+        except RequestError as error:
+            if error.code != "too_large":
+                raise
+    return rows
+
+
+def passes_of(rows: Iterable[Prepared]) -> list[Pass]:
+    return list(dict.fromkeys(given for row in rows for given in row.passes))
+
+
+def logits_of(model: Model, rows: Iterable[Prepared], vectors: Mapping[Pass, Array]) -> list[Array]:
+    return [model.logits(row, [vectors[given] for given in row.passes]) for row in rows]
+
+
+class CpuRun:
+    """A CPU graph, run through the device's own code."""
+
+    def __init__(self, model: Model, graph: Path) -> None:
+        self._model, self._backend = model, SimBackend(graph, model.tables)
+
+    def vectors(self, passes: Sequence[Pass], title: str = "") -> dict[Pass, Array]:
+        tracked = track(passes, title) if title and passes else passes
+        return {given: self._model.reduce(self._backend.run([given])[0]) for given in tracked}
+
+    def trial(self, examples: Iterable[Example], title: str) -> Trial:
+        rows = prepare(self._model, examples)
+        logits = logits_of(self._model, rows, self.vectors(passes_of(rows), title))
+        return Trial(rows, [row.tolist() for row in logits])

@@ -1,0 +1,1 @@
+"""Deciding: stages propose, and one gate turns a proposal into a verdict."""

@@ -1,0 +1,102 @@
+"""Read labelled rows from JSON Lines, a JSON list or a spreadsheet's export."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edge_judge.errors import UsageError
+from edge_judge.files import read_text
+from edge_judge.questions import Question
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 20
+_NEXT_VALUE = re.compile(r"[\s,\ufeff]*(?=[^\s,\ufeff])")
+
+
+class IntentRow(msgspec.Struct):
+    text: str
+    label: str | int | None = None
+
+
+class DecisionRow(msgspec.Struct):
+    query: str
+    tools: list[dict[str, Any]] | None = None
+
+
+class TypedRow(msgspec.Struct):
+    state: Any
+    questions: dict[str, Question]
+
+
+Row = IntentRow | DecisionRow | TypedRow
+_KINDS: dict[str, type[Row]] = {"questions": TypedRow, "query": DecisionRow, "text": IntentRow}
+
+
+def read_rows(path: Path) -> list[Row]:
+    text = read_text(path)
+    is_json = path.suffix.lower() in (".jsonl", ".json") or text.lstrip().startswith(("{", "[{"))
+    rows = []
+    for place, fields in _json_records(path, text) if is_json else _table_records(path, text):
+        keys = fields if isinstance(fields, dict) else ()
+        if not (kind := next((kind for key, kind in _KINDS.items() if key in keys), None)):
+            raise UsageError(f"{path}, {place}: a row needs `text`, `query` or `questions`.")
+        try:
+            rows.append(msgspec.convert(fields, kind))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{path}, {place}: {error}") from None
+    if not rows:
+        raise UsageError(f"{path} has no rows.")
+    return rows
+
+
+def _json_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """Values one after another, however they are spread over lines; a list gives its items."""
+    decoder, position, line = json.JSONDecoder(), 0, 1
+    while gap := _NEXT_VALUE.match(text, position):
+        line += gap[0].count("\n")
+        try:
+            value, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}, line {error.lineno}: not JSON ({error.msg}).") from None
+        except RecursionError:
+            raise UsageError(f"{path}, line {line}: nested too deeply.") from None
+        if isinstance(value, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", gap.end(), position)
+
+
+def _table_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for _, cells in zip(range(_TITLE_ROWS), reader, strict=False):
+                header = [cell.strip().casefold() for cell in cells]
+                if "text" in header:
+                    break
+            else:
+                continue
+        except csv.Error:
+            continue
+        if header.count("text") > 1 or header.count("label") > 1:
+            raise UsageError(f"{path}, line {reader.line_num}: a column is named twice.")
+        try:
+            for cells in reader:
+                cells = [cell.strip() for cell in cells]
+                if any(cells[len(header) :]):
+                    raise csv.Error(f"more cells than columns; quote text that holds {separator!r}")
+                row = dict(zip(header, cells, strict=False))
+                if row.get("text") and [cell.casefold() for cell in cells] != header:
+                    fields = {"text": row["text"], "label": row.get("label") or None}
+                    yield f"line {reader.line_num}", fields
+        except csv.Error as error:
+            raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None
+        return
+    raise UsageError(f"{path} is neither JSON Lines nor a table with columns `text` and `label`.")
