@@ -32,8 +32,8 @@ from edge_judge_convert.trial import CpuRun, Trial, passes_of
 # How many times its own errors a plan must survive on the search's rows. A plan that then fails
 # the gate gives way to a more cautious one, judged on fresh rows, and that one to plain fp16.
 ATTEMPTS: tuple[tuple[float | None, calibration.Part], ...] = (
-    (1.3, "gate"),
-    (2.2, "second gate"),
+    (1.25, "gate"),
+    (2.0, "second gate"),
     (None, "gate"),
 )
 

@@ -39,10 +39,11 @@ def int8_saving(
     """Microseconds per token that this form saves against fp16, after the operators it adds."""
     outputs, inputs = int8.weight.shape
     cycles = outputs * inputs * (1 / 512 - 1 / 1024)
-    # Bytes read: 2 a channel in fp16 and 1 in int8. Readers of one input share its operators.
-    added = (4 if int8.before else 2) * inputs / readers + outputs
+    # Bytes read: 2 a channel in fp16 and 1 in int8. Converting the input costs what cutting it
+    # into pieces costs in fp16, and readers of one input share its operators.
+    added = outputs + (2 * inputs / readers if int8.before else 0)
     if int8.after and activation != "gelu":  # a GELU takes the rescaling in
         added += 2 * outputs
     if residual:  # in fp16, the convolution takes in the addition that follows
-        added += 2 * outputs
+        added += 4 * outputs
     return 1000 * (cycles * RATES.ms_per_cycle - added / 1024 * RATES.ms_per_other_kb)

@@ -54,6 +54,9 @@ class _CpuOperations(GraphOperations):
         )
         return self._rescale(graph.node("DequantizeLinear", product, *result), int8.after)
 
+    def project_onto(self, stream: str, x: str, linear: Linear) -> str:
+        return self.add(self.project(x, linear), stream)
+
     def attend(self, query: str, key: str, value: str, attention: Attention, width: int) -> str:
         graph = self.graph
         if base := attention.rotary_base:

@@ -14,6 +14,8 @@ from edge_judge_convert.plan import Affine, Grid, Plan
 # Below this length, slicing a sliding window into tiles costs more than it saves.
 _TILED_FROM = 384
 _TILE = 128
+# The most values that the compiler lets one fp16 convolution read.
+_FP16_PIECE = 65_536
 
 
 def write_npu_graph(
@@ -43,7 +45,7 @@ class _NpuOperations(GraphOperations):
     def project(self, x: str, linear: Linear) -> str:
         graph = self.graph
         if not (int8 := self.plan.get(linear.name)):
-            return graph.node("Conv", x, self._kernel(linear.weight), graph.constant(linear.bias))
+            return self._in_fp16(x, linear, None)
         # The compiler runs a convolution in int8 when quantise/dequantise pairs surround it.
         x = self._on_grid(self._rescale(x, int8.before), int8.input)
         weight = self._per_output(int8.weight[:, :, None, None], int8.weight_steps)
@@ -51,6 +53,11 @@ class _NpuOperations(GraphOperations):
         return self._rescale(
             self._on_grid(graph.node("Conv", x, weight, bias), int8.output), int8.after
         )
+
+    def project_onto(self, stream: str, x: str, linear: Linear) -> str:
+        if linear.name in self.plan:
+            return self.add(self.project(x, linear), stream)
+        return self._in_fp16(x, linear, stream)
 
     def attend(self, query: str, key: str, value: str, attention: Attention, width: int) -> str:
         graph, heads = self.graph, attention.heads
@@ -87,6 +94,22 @@ class _NpuOperations(GraphOperations):
         picked = graph.node("MatMul", selector, self._transpose(x, 0, 2, 3, 1))
         return self._transpose(picked, 0, 3, 1, 2)
 
+    def _in_fp16(self, x: str, linear: Linear, total: str | None) -> str:
+        # The compiler would cut a wide input into pieces anyway. Cut here, the pieces serve all
+        # of the input's readers, and each convolution takes in the addition after it.
+        graph, channels = self.graph, linear.weight.shape[1]
+        columns = marker_slots(self.length) if self._selector else self.length
+        count = -(-channels // max(512, _FP16_PIECE // columns))
+        starts = range(0, channels, -(-channels // count // 32) * 32 or channels)
+        blocks = np.split(linear.weight, starts[1:], axis=1)
+        pieces = graph.split_channels(x, [block.shape[1] for block in blocks])
+        for piece, block in zip(pieces, blocks, strict=True):
+            bias = [graph.constant(linear.bias)] if block is blocks[-1] else []
+            product = graph.node("Conv", piece, self._kernel(block), *bias)
+            total = self.add(product, total) if total else product
+        assert total
+        return total
+
     def _attention(self, query: str, key: str, value: str, mask: str) -> str:
         """The spelling that the compiler fuses into one operator."""
         graph = self.graph
@@ -108,8 +131,12 @@ class _NpuOperations(GraphOperations):
         angles = np.tile(rotary_angles(self.length, head_width, base).T, (2, 1))[None, :, None]
         swap = np.eye(head_width, k=-half) - np.eye(head_width, k=half)
         x = graph.reshape(x, heads, head_width, 1, self.length)
-        sines = self.multiply(x, graph.constant(np.sin(angles)))
-        cosines = self.multiply(x, graph.constant(np.cos(angles)))
+        if self.plan:
+            both = graph.constant(np.concatenate([np.cos(angles), np.sin(angles)], axis=2))
+            kernel = np.stack([np.eye(head_width), swap], axis=2)[..., None]
+            return graph.node("Conv", self.multiply(x, both), graph.constant(kernel))
+        # One operator more, but the fp16 graph is the safe one, and boards have run this form.
+        sines, cosines = (self.multiply(x, graph.constant(f(angles))) for f in (np.sin, np.cos))
         return self.add(graph.node("Conv", sines, self._kernel(swap)), cosines)
 
     def _rescale(self, x: str, affine: Affine | None) -> str:

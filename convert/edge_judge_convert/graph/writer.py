@@ -75,6 +75,15 @@ class GraphWriter:
             self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return self._known[key]
 
+    def split_channels(self, x: str, sizes: Sequence[int]) -> list[str]:
+        if len(sizes) == 1:
+            return [x]
+        first = self.node("Split", x, self.integers(*sizes), axis=1)
+        names = [first, *(f"{first}_{index}" for index in range(1, len(sizes)))]
+        if self._nodes[-1].name == first:
+            self._nodes[-1].output[:] = names
+        return names
+
     def reshape(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, self.integers(*shape))
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from itertools import product, repeat
+
 import numpy as np
 
 from edge_judge.models.tables import Array
 from edge_judge_convert.cost.estimate import int8_saving
 from edge_judge_convert.network import Activation, Linear, Network
-from edge_judge_convert.plan import Affine, Grid, Int8Linear
+from edge_judge_convert.plan import Affine, Grid, Int8Linear, Plan
 from edge_judge_convert.precision.equalise import even_scale, input_scale
 from edge_judge_convert.precision.rescale import divide_input
 from edge_judge_convert.precision.rounding import Rounder
@@ -16,15 +18,28 @@ from edge_judge_convert.precision.statistics import Channels, Seen, Statistics
 
 # Room beyond the calibrated range, for requests that calibration did not foresee.
 _HEADROOM = 1.1
+# Memory buys time too: the smaller a graph, the more lengths and cores can hold a copy. A byte
+# saved counts as this many microseconds per token.
+_MEMORY_WORTH = 3e-6
 # Below these inputs an activation gives zero or as good as zero, so no steps are spent there.
 _DEAD_BELOW: dict[Activation | None, float] = {"relu": 0.0, "gelu": -4.0, "silu": -10.0}
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    int8: Int8Linear
-    error: float  # the variance that its rounding adds to the answer
-    saving: float  # estimated NPU time per token, against fp16
+    """Readers of one input change precision together: the compiler gives them all the int8 copy."""
+
+    plan: Plan
+    errors: dict[str, float]  # the variance that each one's rounding adds to the answer
+    saving: float  # estimated NPU microseconds per token, against fp16
+
+    @property
+    def error(self) -> float:
+        return sum(self.errors.values())
+
+    @property
+    def worth(self) -> float:
+        return self.saving + _MEMORY_WORTH * sum(int8.weight.size for int8 in self.plan.values())
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ def _groups(network: Network, statistics: Statistics) -> Iterator[_Readers]:
 
 def int8_candidates(
     network: Network, statistics: Statistics, level: set[str]
-) -> Iterator[tuple[str, list[Candidate]]]:
+) -> Iterator[list[Candidate]]:
     all_rows = max(seen.input.rows for seen in statistics.projections.values())
     for group in _groups(network, statistics):
         # Copies, since an operator before a projection exists only if it does run in int8.
@@ -66,13 +81,16 @@ def int8_candidates(
                 divide_input(linear, seen, scale, shift)
         given = seens[0].input
         rounder = Rounder(seens[0].moments.covariance() / np.outer(given.scale, given.scale))
-        for linear, seen in zip(linears, seens, strict=True):
-            activation = group.activation if linear is linears[0] else None
-            candidates = []
-            for int8, error in _forms(linear, seen, rounder, before, activation):
-                saving = int8_saving(int8, len(linears), group.residual, activation)
-                candidates.append(Candidate(int8, error, saving * given.rows / all_rows))
-            yield linear.name, candidates
+        names = [linear.name for linear in linears]
+        activations = [group.activation, *[None] * (len(linears) - 1)]
+        forms = map(_forms, linears, seens, repeat(rounder), repeat(before), activations)
+        candidates = []
+        for chosen in product(*forms):
+            int8s, errors = zip(*chosen, strict=True)
+            savings = map(int8_saving, int8s, repeat(len(names)), repeat(group.residual), activations)
+            plan, by_name = (dict(zip(names, values, strict=True)) for values in (int8s, errors))
+            candidates.append(Candidate(plan, by_name, sum(savings) * given.rows / all_rows))
+        yield candidates
 
 
 def _forms(

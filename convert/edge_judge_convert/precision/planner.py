@@ -17,7 +17,7 @@ from edge_judge_convert.precision.fp16 import check_fp16, fit_fp16
 from edge_judge_convert.precision.mixing import mix_values
 from edge_judge_convert.precision.observe import observe
 from edge_judge_convert.precision.search import Selection, fastest_acceptable, frontier
-from edge_judge_convert.progress import say, track
+from edge_judge_convert.progress import say
 from edge_judge_convert.trial import CpuRun, logits_of, passes_of
 
 
@@ -26,7 +26,7 @@ class Planner:
         self, network: Network, head: Head, model: Model, rows: Rows, graph: Path, *, mixed: bool
     ) -> None:
         self._network, self._model, self._rows, self._graph = network, model, rows, graph
-        self._candidates: dict[str, list[Candidate]] = {}
+        self._candidates: list[list[Candidate]] = []
         self._logits: dict[int, list[Array]] = {}
         self.tried: list[TradeOff] = []
 
@@ -38,14 +38,14 @@ class Planner:
         fit_fp16(network, statistics)
         self.fp16_peak = round(check_fp16(network, statistics), 1)
         if mixed:
-            count = len(statistics.projections) - bool(network.scorer)
-            rounded = int8_candidates(network, statistics, level)
-            self._candidates = dict(track(rounded, "Rounding weights", count))
+            say("Rounding weights")
+            self._candidates = list(int8_candidates(network, statistics, level))
         self._frontier = frontier(self._candidates)
 
     def sensitivity(self, name: str) -> float | None:
         """The root mean square error that this projection's best int8 form adds to an answer."""
-        error = min((form.error for form in self._candidates.get(name, ())), default=math.inf)
+        forms = (form for group in self._candidates for form in group)
+        error = min((form.errors.get(name, math.inf) for form in forms), default=math.inf)
         rms = math.sqrt(error / len(self._rows.scales))
         return float(f"{rms:.3g}") if math.isfinite(rms) else None
 
@@ -57,7 +57,7 @@ class Planner:
     def _try(self, selection: Selection, margin: float) -> bool:
         trial, model = self._rows.search, self._model
         sizes = {linear.name: linear.weight.size for linear in self._network.projections()}
-        share = sum(sizes[name] for name in selection) / sum(sizes.values())
+        share = sum(sizes[name] for name in _plan(selection)) / sum(sizes.values())
         if id(selection) not in self._logits:
             write_cpu_graph(self._network, _plan(selection), model.longest, self._graph)
             title = f"Trying {share:.0%} of the weights in int8"
@@ -67,10 +67,10 @@ class Planner:
         accepted = passes_with_margin(trial.reference, logits, margin)
         shift = compare(trial.reference, logits).mean_shift
         say(f"  mean shift {shift:.4f}: {'accepted' if accepted else 'too far'}")
-        saving = sum(form.saving for form in selection.values())
+        saving = sum(form.saving for form in selection)
         self.tried.append(TradeOff(round(share, 4), round(saving, 2), round(shift, 5), accepted))
         return accepted
 
 
 def _plan(selection: Selection) -> Plan:
-    return {name: form.int8 for name, form in selection.items()}
+    return {name: int8 for form in selection for name, int8 in form.plan.items()}

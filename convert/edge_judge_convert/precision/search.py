@@ -1,25 +1,27 @@
 """Spend the error budget where it buys the most NPU time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from edge_judge_convert.precision.candidates import Candidate
 
-Selection = dict[str, Candidate]
+Selection = list[Candidate]
 
 
-def frontier(candidates: Mapping[str, Sequence[Candidate]]) -> list[Selection]:
-    """From all fp16 to the fastest plan: each takes the step with the best saving per error."""
+def frontier(groups: Sequence[Sequence[Candidate]]) -> list[Selection]:
+    """From all fp16 to all int8: each takes the next step with the least error for its worth."""
     steps = []
-    for name, forms in candidates.items():
-        error = saving = 0.0
-        while better := [f for f in forms if f.saving > saving and f.error < float("inf")]:
-            prices = [(form.error - error) / (form.saving - saving) for form in better]
+    for index, forms in enumerate(groups):
+        error = worth = 0.0
+        while better := [f for f in forms if f.worth > worth and f.error < float("inf")]:
+            prices = [(form.error - error) / (form.worth - worth) for form in better]
             best = better[prices.index(min(prices))]
-            steps.append((min(prices), name, best))
-            error, saving = best.error, best.saving
-    selections: list[Selection] = [{}]
-    for _, name, form in sorted(steps, key=lambda step: step[0]):
-        selections.append(selections[-1] | {name: form})
+            steps.append((min(prices), index, best))
+            error, worth = best.error, best.worth
+    chosen: dict[int, Candidate] = {}
+    selections: list[Selection] = [[]]
+    for _, index, form in sorted(steps, key=lambda step: step[0]):
+        chosen[index] = form
+        selections.append(list(chosen.values()))
     return selections
 
 

@@ -147,12 +147,14 @@ class _Tracer:
 
         return self._record(data * opening, x.spans, backward)
 
-    def add(self, left: _Value, right: _Value) -> _Value:
-        def backward(gradient: Array) -> None:
-            left.receive(gradient)
-            right.receive(gradient)
+    def project_onto(self, stream: _Value, x: _Value, linear: Linear) -> _Value:
+        update = self.project(x, linear)
 
-        return self._record(left.data + right.data, left.spans, backward)
+        def backward(gradient: Array) -> None:
+            stream.receive(gradient)
+            update.receive(gradient)
+
+        return self._record(stream.data + update.data, stream.spans, backward)
 
     def multiply(self, left: _Value, right: _Value) -> _Value:
         def backward(gradient: Array) -> None:

@@ -1,0 +1,3 @@
+from edge_judge.cli import main
+
+main()

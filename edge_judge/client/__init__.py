@@ -1,0 +1,1 @@
+"""Clients that keep the deadline even when the daemon does not."""
