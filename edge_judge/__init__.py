@@ -1,4 +1,4 @@
-"""Tool-call decisions for factory agents. Importing this loads neither numpy nor a model runtime."""
+"""Tool-call decisions for factory agents. Importing this loads no numpy or model runtime."""
 
 from typing import TYPE_CHECKING, Any
 

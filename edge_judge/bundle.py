@@ -47,9 +47,7 @@ class Bundle:
         """Read the manifest and check every file's size. `verify` checks their contents."""
         if not (folder / MANIFEST).is_file():
             cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
-            raise BundleError(
-                f"{folder} is not a bundle: {cause}. `edge-judge convert` makes one."
-            )
+            raise BundleError(f"{folder} is not a bundle: {cause}. `edge-judge convert` makes one.")
         text = (folder / MANIFEST).read_bytes()
         try:
             version = msgspec.json.decode(text, type=_Versioned).format
@@ -65,7 +63,9 @@ class Bundle:
         for name in [MANIFEST_HASH, *needed, *manifest.files]:
             if not (folder / name).is_file():
                 raise _damaged(folder, f"{name} is missing")
-        if (folder / MANIFEST_HASH).read_bytes().strip() != hashlib.sha256(text).hexdigest().encode():
+        if (folder / MANIFEST_HASH).read_bytes().strip() != hashlib.sha256(
+            text
+        ).hexdigest().encode():
             raise _damaged(folder, f"{MANIFEST} does not match {MANIFEST_HASH}")
         if unlisted := [name for name in needed if name not in manifest.files]:
             raise _damaged(folder, f"{MANIFEST} does not list {unlisted[0]}")

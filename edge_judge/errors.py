@@ -1,5 +1,10 @@
 """The failures that edge-judge explains. Each message names the cause and the remedy."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edge_judge.protocol import Reason
+
 
 class EdgeJudgeError(Exception):
     exit_status = 1
@@ -29,3 +34,11 @@ class ModelError(EdgeJudgeError):
 
 class DaemonUnreachableError(EdgeJudgeError):
     """No reply came, and the operation has no fallback."""
+
+
+class DeclinedError(Exception):
+    """A model will not answer this request, so the fallback does."""
+
+    def __init__(self, reason: "Reason") -> None:
+        super().__init__(reason)
+        self.reason = reason

@@ -2,6 +2,9 @@
 
 import os
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from edge_judge.errors import UsageError
 
@@ -26,3 +29,19 @@ def write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def read_tool_file(path: Path) -> list[Any]:
+    """JSON or YAML: a list of tools, or a map with that list under `tools`, as MCP gives it."""
+    decode = (
+        msgspec.yaml.decode if path.suffix.lower() in (".yaml", ".yml") else msgspec.json.decode
+    )
+    try:
+        content = decode(read_text(path))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
+    for wrapper in ("result", "tools"):
+        content = content.get(wrapper, content) if isinstance(content, dict) else content
+    if not isinstance(content, list):
+        raise UsageError(f"{path} must hold a list of tools, or a map with one under `tools`.")
+    return content

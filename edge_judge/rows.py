@@ -75,7 +75,9 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
 
 def _table_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True
+        )
         try:
             for _, cells in zip(range(_TITLE_ROWS), reader, strict=False):
                 header = [cell.strip().casefold() for cell in cells]

@@ -14,7 +14,9 @@ def estimated_range_ms(graph: Graph, cores: int = 3) -> tuple[float, float]:
 
 def fits_deadline(graph: Graph) -> str:
     least, most = estimated_range_ms(graph)
-    return "yes" if most <= DEFAULT_DEADLINE_MS else "maybe" if least <= DEFAULT_DEADLINE_MS else "no"
+    return (
+        "yes" if most <= DEFAULT_DEADLINE_MS else "maybe" if least <= DEFAULT_DEADLINE_MS else "no"
+    )
 
 
 def facts(manifest: Manifest) -> dict[str, str]:
@@ -23,7 +25,7 @@ def facts(manifest: Manifest) -> dict[str, str]:
         "Source": source.name + (f" at {source.revision}" if source.revision else ""),
         "Kind": manifest.head.kind,
         "Target": manifest.target + (f", compiled by rknn-toolkit2 {toolkit}" if toolkit else ""),
-        "Precision": f"{manifest.precision}: {manifest.int8_share:.1%} of projection weights in int8",
+        "Precision": f"{manifest.precision}: {manifest.int8_share:.1%} of its weights in int8",
         "Lengths": ", ".join(map(str, manifest.lengths)),
         "Largest value": f"{manifest.fp16_peak:,.0f} (fp16 holds 65,504)",
         "Simulator memory": f"{manifest.simulator_mb:,.0f} MB of weights",

@@ -16,7 +16,7 @@ from edge_judge.models.backends.fixed_length import MASKED, marker_slots
 
 
 class HostEmbeddings(torch.nn.Module):
-    """An encoder, and Laya's head if there is one, with float masks: integer ones run on the CPU."""
+    """An encoder, and Laya's head if there is one, with float masks: integer ones need the CPU."""
 
     def __init__(self, encoder: torch.nn.Module, decider: torch.nn.Module | None = None) -> None:
         super().__init__()
@@ -36,7 +36,9 @@ class HostEmbeddings(torch.nn.Module):
         for layer in self.decider.head.layers:
             attention, seen = layer.self_attn, layer.norm1(hidden)
             # Three products, because the toolkit fails on the fused one when it has a bias.
-            parts = zip(attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3), strict=True)
+            parts = zip(
+                attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3), strict=True
+            )
             projected = (torch.nn.functional.linear(seen, *part) for part in parts)
             q, k, v = (x.unflatten(2, (-1, 64)).transpose(1, 2) for x in projected)
             context = torch.nn.functional.scaled_dot_product_attention(q, k, v, padding)

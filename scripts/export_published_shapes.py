@@ -9,9 +9,10 @@ and the full depth follows from the difference. Weights are random. Needs the [r
 import argparse
 from pathlib import Path
 
-from export_baseline import HostEmbeddings, export
 from laya.common import DecisionModel
 from transformers import ModernBertConfig, ModernBertModel
+
+from export_baseline import HostEmbeddings, export
 
 SHAPES = {
     "base": {"hidden_size": 768, "intermediate_size": 1152, "num_attention_heads": 12},

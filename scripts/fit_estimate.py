@@ -58,10 +58,13 @@ def main(folder: Path) -> int:
         (TILED_BY_CORES[1] - TILED_BY_CORES[3]) / 2 / PROFILE["projections"],
     )
     rates = Rates(*(float(f"{value:.3g}") for value in fitted))
-    print(rates, "\n\n| Model | Tokens | Reported ms | Estimated ms | Error |\n|---|---|---|---|---|")
+    print(
+        rates, "\n\n| Model | Tokens | Reported ms | Estimated ms | Error |\n|---|---|---|---|---|"
+    )
 
     def show(name: str, length: int, reported: float, estimated: float) -> None:
-        print(f"| {name} | {length} | {reported} | {estimated:.0f} | {estimated / reported - 1:+.0%} |")
+        error = estimated / reported - 1
+        print(f"| {name} | {length} | {reported} | {estimated:.0f} | {error:+.0%} |")
 
     for name, size, length, laya, reported in HELD_OUT:
         shaped = full_depth(folder, size, length, laya)

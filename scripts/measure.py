@@ -1,6 +1,6 @@
 """Run a command, then print its wall time and the peak resident memory of all its processes.
 
-    python scripts/measure.py edge-judge convert stand-in -o bundle
+python scripts/measure.py edge-judge convert stand-in -o bundle
 """
 
 import contextlib

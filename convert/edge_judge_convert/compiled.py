@@ -36,8 +36,8 @@ def compile_draft(draft: Draft, folder: Path) -> dict[str, Path] | None:
         for length in manifest.lengths:
             own = [p for p in passes if shortest_fit(manifest.lengths, len(p.ids)) == length]
             own = [given for given, _ in draft.known[length]] + own
-            graph = npu_graph_path(folder, precision, length)  # type: ignore[arg-type]
-            builds[precision, length] = toolkit.Build(str(graph), str(folder), length, own)  # type: ignore[index]
+            graph = npu_graph_path(folder, precision, length)
+            builds[precision, length] = toolkit.Build(str(graph), str(folder), length, own)
     _run_all(list(builds.values()), sum(p.weights for p in manifest.projections))
 
     model = load_model(folder, manifest.head, manifest.lengths[-1])

@@ -61,19 +61,25 @@ def make_draft(
 
     # Written before any weight is rescaled, so that it is the source's own model.
     float_graph, sim_graph = folder / "float.onnx", folder / bundle.SIM_GRAPH
-    write_cpu_graph(network, None, max([*lengths, *(len(p.ids) for p, _ in source.originals)]), float_graph)
+    write_cpu_graph(
+        network, None, max([*lengths, *(len(p.ids) for p, _ in source.originals)]), float_graph
+    )
     reference = CpuRun(model, float_graph)
     _check_against_original(source, reference)
     mixed = options.precision == "mixed"
     rows = select_rows(examples, model, reference, mixed)
     known = {
-        length: [(p, v.tolist()) for p, v in reference.vectors(known_passes(rows.scales, length)).items()]
+        length: [
+            (p, v.tolist()) for p, v in reference.vectors(known_passes(rows.scales, length)).items()
+        ]
         for length in (lengths if options.target == "rk3588" else ())
     }
     del reference
 
     planner = Planner(network, source.head, model, rows, sim_graph, mixed=mixed)
     for attempt, margin, trial in _attempts(rows, model, float_graph, first_attempt, mixed):
+        if attempt and mixed:
+            say("Trying again, with more layers in fp16")
         plan = planner.plan(margin) if margin else {}
         write_cpu_graph(network, plan, lengths[-1], sim_graph)
         vectors = CpuRun(model, sim_graph).vectors(passes_of(trial.rows), "Checking the gate")
@@ -122,7 +128,11 @@ def _attempts(
     for attempt, (margin, part) in enumerate(ATTEMPTS):
         if attempt >= first and (mixed or margin is None):
             second = part == "second gate"
-            yield attempt, margin, rows.second_gate(CpuRun(model, float_graph)) if second else rows.gate
+            yield (
+                attempt,
+                margin,
+                rows.second_gate(CpuRun(model, float_graph)) if second else rows.gate,
+            )
 
 
 def _write_host_files(source: Source, folder: Path, longest: int) -> Model:
@@ -157,7 +167,9 @@ def _write_npu_graphs(network: Network, plan: Plan, lengths: list[int], folder: 
     plans: dict[Precision, Plan] = {"fp16": {}} | ({"mixed": plan} if plan else {})  # type: ignore[assignment]
     for length in track(lengths, "Writing the NPU's graphs"):
         for precision, own in plans.items():
-            write_npu_graph(network, own, length, npu_graph_path(folder, precision, length), weights)
+            write_npu_graph(
+                network, own, length, npu_graph_path(folder, precision, length), weights
+            )
 
 
 def _simulator_mb(network: Network, plan: Plan) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_judge.errors import RequestError
 from edge_judge.manifest import Agreement, Pass
-from edge_judge.models.backends.sim import SimBackend
+from edge_judge.models.backends.sim import CpuGraph
 from edge_judge.models.base import Model, Prepared
 from edge_judge.models.tables import Array
 from edge_judge_convert.calibration.examples import Example
@@ -58,7 +58,7 @@ class CpuRun:
     """A CPU graph, run through the device's own code."""
 
     def __init__(self, model: Model, graph: Path) -> None:
-        self._model, self._backend = model, SimBackend(graph, model.tables)
+        self._model, self._backend = model, CpuGraph(graph, model.tables)
 
     def vectors(self, passes: Sequence[Pass], title: str = "") -> dict[Pass, Array]:
         tracked = track(passes, title) if title and passes else passes

@@ -1,6 +1,7 @@
 """The `edge-judge` program. Each command imports what it needs only when it runs."""
 
 import os
+import pkgutil
 import sys
 from importlib import import_module
 
@@ -8,7 +9,7 @@ import click
 
 from edge_judge.errors import EdgeJudgeError
 
-_COMMANDS = ("ask", "convert", "demo", "inspect", "serve", "status")
+_COMMANDS = {module.name for module in pkgutil.iter_modules(__path__)} - {"common"}
 _EXTRAS = {
     "onnxruntime": "sim",
     **dict.fromkeys(("huggingface_hub", "jinja2", "ml_dtypes", "onnx", "safetensors"), "convert"),

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from edge_judge.protocol import DEFAULT_ENDPOINT
+from edge_judge.errors import DaemonUnreachableError
+from edge_judge.protocol import DEFAULT_ENDPOINT, Verdict
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 endpoint_option = click.option(
@@ -32,3 +33,21 @@ def print_table(title: str, rows: Sequence[Mapping[str, str]]) -> None:
     if not console.is_terminal:
         console.width = 200
     console.print(f"\n{title}", table)
+
+
+def unreachable(endpoint: str) -> DaemonUnreachableError:
+    return DaemonUnreachableError(
+        f"no daemon answered at {endpoint}. Start one with `edge-judge serve`, or check "
+        "--endpoint and that you may open the socket."
+    )
+
+
+def describe(verdict: Verdict) -> str:
+    words: list[str] = [verdict.decision]
+    if verdict.tool_name:
+        args = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in verdict.args.items())
+        words.append(f"{verdict.tool_name}({', '.join(args)})")
+    if verdict.missing and verdict.decision == "clarify":
+        words.append(f"missing {', '.join(verdict.missing)}")
+    source = f"{verdict.source}: {verdict.reason}" if verdict.reason else verdict.source
+    return f"{' '.join(words)}  [{source}, {verdict.elapsed_ms:.1f} ms]"

@@ -41,4 +41,6 @@ def command(folder: Path, as_json: bool) -> None:
     )
     hashes = {f"source: {name}": digest for name, digest in manifest.source.sha256.items()}
     hashes |= {name: stored.sha256 for name, stored in manifest.files.items()}
-    print_table("Files", [{"Name": name, "SHA-256": digest[:16]} for name, digest in hashes.items()])
+    print_table(
+        "Files", [{"Name": name, "SHA-256": digest[:16]} for name, digest in hashes.items()]
+    )

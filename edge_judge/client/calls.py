@@ -81,7 +81,9 @@ class Call(Generic[T]):
         except (TypeError, OverflowError, RecursionError, UnicodeEncodeError) as error:
             raise RequestError(f"the request cannot be written as msgpack: {error}") from None
         if len(frame) > MAX_REQUEST_BYTES:
-            raise RequestError(f"the request has {len(frame):,} bytes; the limit is 1 MiB", "too_large")
+            raise RequestError(
+                f"the request has {len(frame):,} bytes; the limit is 1 MiB", "too_large"
+            )
         return frame
 
     def result(self, reply: bytes | None) -> T:

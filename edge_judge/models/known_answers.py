@@ -8,7 +8,7 @@ from edge_judge.models.tables import Array
 
 def distance(vector: Array, expected: Array) -> float:
     """Relative to the size of what was expected. Zeros are at 1, and NaN passes no limit."""
-    return float(np.linalg.norm(vector - expected) / max(np.linalg.norm(expected), 1e-6))
+    return float(np.linalg.norm(vector - expected)) / max(float(np.linalg.norm(expected)), 1e-6)
 
 
 def reproduces(vector: Array, known: KnownAnswer) -> bool:

@@ -17,7 +17,9 @@ def user_examples(rows: Sequence[Row], part: Part, count: int, rng: random.Rando
     by_state: dict[str, list[Row]] = {}
     for row in rows:
         by_state.setdefault(as_text(_state(row)).strip().casefold(), []).append(row)
-    labels = sorted({str(r.label) for r in rows if isinstance(r, IntentRow) and r.label is not None})
+    labels = sorted(
+        {str(r.label) for r in rows if isinstance(r, IntentRow) and r.label is not None}
+    )
     examples = [
         Example(_state(row), question)
         for group in share_of(list(by_state.values()), part)[:count]

@@ -45,8 +45,18 @@ def _shapes(text: str) -> list[tuple[int, ...]]:
 def read_operators(log: str) -> list[Operator]:
     table = log.rpartition("Network Layer Information Table")[2].partition("Feature Tensor")[0]
     return [
-        Operator(kind, precision, target, _shapes(given), _shapes(made), *map(int, numbers), name)  # type: ignore[call-arg]
-        for kind, precision, target, given, made, *numbers, name in _ROW.findall(table)
+        Operator(
+            row[0],
+            row[1],
+            row[2],
+            _shapes(row[3]),
+            _shapes(row[4]),
+            int(row[5]),
+            int(row[6]),
+            int(row[7]),
+            row[8],
+        )
+        for row in _ROW.findall(table)
     ]
 
 
@@ -77,7 +87,9 @@ def read_cost(log: str) -> Cost:
         projection_cycles=sum(op.cycles for op in operators if op.is_projection),
         attention_scores=sum(op.attention_scores for op in operators),
         moved_kb=sum(op.moved_kb for op in operators),
-        other_kb=sum(op.moved_kb for op in operators if not (op.is_projection or op.attention_scores)),
+        other_kb=sum(
+            op.moved_kb for op in operators if not (op.is_projection or op.attention_scores)
+        ),
         copied_kb=sum(map(math.prod, copied)) * 4 // 1024,
         weights_mb=round(float(sizes["Weight"]) / 1024, 1),
         scratch_mb=round(float(sizes["Internal"]) / 1024, 1),

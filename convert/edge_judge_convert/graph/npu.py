@@ -64,7 +64,9 @@ class _NpuOperations(GraphOperations):
         head_width = width // heads
         if base := attention.rotary_base:
             query, key = (self._rotate(x, heads, head_width, base) for x in (query, key))
-        query, key, value = (graph.reshape(x, 1, heads, head_width, -1) for x in (query, key, value))
+        query, key, value = (
+            graph.reshape(x, 1, heads, head_width, -1) for x in (query, key, value)
+        )
         window = attention.window
         if window is None or window >= self.length - 1:
             context = self._attention(query, key, value, self._padding)
@@ -76,8 +78,9 @@ class _NpuOperations(GraphOperations):
             for start in range(0, self.length, _TILE):
                 asking = slice(start, min(start + _TILE, self.length))
                 seen = slice(max(0, start - window), min(asking.stop + window, self.length))
-                parts = self._tokens(query, asking), *(self._tokens(x, seen) for x in (key, value))
-                tile = self._attention(*parts, self._mask(asking, seen, window))
+                keys, values = self._tokens(key, seen), self._tokens(value, seen)
+                mask = self._mask(asking, seen, window)
+                tile = self._attention(self._tokens(query, asking), keys, values, mask)
                 tiles.append(graph.reshape(tile, 1, width, 1, -1))
             return graph.node("Concat", *tiles, axis=3)
         return graph.reshape(context, 1, width, 1, -1)

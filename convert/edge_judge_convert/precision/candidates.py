@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-
 from itertools import product, repeat
 
 import numpy as np
@@ -87,7 +86,9 @@ def int8_candidates(
         candidates = []
         for chosen in product(*forms):
             int8s, errors = zip(*chosen, strict=True)
-            savings = map(int8_saving, int8s, repeat(len(names)), repeat(group.residual), activations)
+            savings = map(
+                int8_saving, int8s, repeat(len(names)), repeat(group.residual), activations
+            )
             plan, by_name = (dict(zip(names, values, strict=True)) for values in (int8s, errors))
             candidates.append(Candidate(plan, by_name, sum(savings) * given.rows / all_rows))
         yield candidates
@@ -110,7 +111,9 @@ def _forms(
 
     floor = _DEAD_BELOW.get(activation, -np.inf)
     live = replace(
-        seen.output, low=np.maximum(seen.output.low, floor), high=np.maximum(seen.output.high, floor)
+        seen.output,
+        low=np.maximum(seen.output.low, floor),
+        high=np.maximum(seen.output.high, floor),
     )
 
     def form(after: Affine | None, scale: Array, shift: Array) -> tuple[Int8Linear, float]:

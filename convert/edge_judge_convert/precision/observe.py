@@ -61,7 +61,7 @@ def _direction(head: Head) -> Callable[[Array], Array]:
     def pooled_vector(hidden: Array) -> Array:
         # Any direction may be an option's, so a random one measures the error on average.
         assert not isinstance(head, LayaHead)
-        rows = {("cls",): slice(1), ("last",): slice(-1, None)}.get(head.pooling, slice(None))
+        rows = {"cls": slice(1), "last": slice(-1, None)}.get(head.pooling[0], slice(None))
         gradient = np.zeros_like(hidden)
         gradient[rows] = rng.standard_normal(hidden.shape[1]) / np.linalg.norm(hidden[rows].sum(0))
         return gradient

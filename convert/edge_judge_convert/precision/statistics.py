@@ -90,8 +90,10 @@ class Statistics:
         if name not in self.projections:
             shared = self.projections.get(first_reader)
             moments = shared.moments if shared else Moments(given)
-            channels = (Channels.empty(rows.shape[1]) for rows in (given, result))
-            self.projections[name] = Seen(*channels, moments)  # type: ignore[call-arg]
+            widths = given.shape[1], result.shape[1]
+            self.projections[name] = Seen(
+                Channels.empty(widths[0]), Channels.empty(widths[1]), moments
+            )
         seen = self.projections[name]
         seen.input.see(given)
         seen.output.see(result)

@@ -74,9 +74,7 @@ def read_laya(folder: Path) -> Source:
     )
     tables = encoder.tables | {"question_types": tensors.take("type_emb.weight", 3, width)}
     # The act head plays no part in any probability, and temperatures come from the config.
-    tensors.finish(
-        "act_head", "temperature", "encoder.pooler", "encoder.embeddings.position_ids"
-    )
+    tensors.finish("act_head", "temperature", "encoder.pooler", "encoder.embeddings.position_ids")
     head.max_length = min(head.max_length, encoder.max_length)
     return Source(replace(encoder.network, scorer=scorer), head, encoder.words, tables, tokenizer)
 

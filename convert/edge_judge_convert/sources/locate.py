@@ -92,9 +92,7 @@ def _inspect(path: Path, name: str, revision: str | None) -> Location:
 def _download(repository: str, revision: str | None, patterns: list[str]) -> Path:
     disable_progress_bars()
     try:
-        folder = snapshot_download(
-            repository, revision=revision, allow_patterns=patterns
-        )
+        folder = snapshot_download(repository, revision=revision, allow_patterns=patterns)
     except Exception as error:  # the hub client passes on whatever its HTTP library raises
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         if (status := getattr(response, "status_code", None)) in (401, 403, 404):

@@ -15,7 +15,16 @@ from edge_judge.errors import UsageError
 from edge_judge.models.tables import Array
 from edge_judge_convert.sources.base import require_file
 
-_QUANTISED = ("Quantize", "Dequantize", "QLinear", "Integer", "QGemm", "QAttention", "NBits", "Bnb4")
+_QUANTISED = (
+    "Quantize",
+    "Dequantize",
+    "QLinear",
+    "Integer",
+    "QGemm",
+    "QAttention",
+    "NBits",
+    "Bnb4",
+)
 # Exporters leave these between a weight and its use.
 _REARRANGING = {
     *("Identity", "Transpose", "Cast", "Reshape", "Split", "Slice", "Concat"),

@@ -1,4 +1,4 @@
-"""Read an ONNX encoder into the same `Source` as safetensors, so that all later steps are shared."""
+"""Read an ONNX encoder into the same `Source` as safetensors, so that later steps are shared."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -101,12 +101,16 @@ def _probe_length(graph: OnnxGraph, parts: Parts, words: Array) -> tuple[int, bo
     if fixed := _declared(graph, "input_ids", 1):
         return fixed, True
     tables = [graph.constants.get(name) for name in graph.upstream(parts.of(Norm)[0].given)]
-    rows = [len(t) for t in tables if t is not None and t.shape[1:] == words.shape[1:] and t.ndim == 2]
+    rows = [
+        len(t) for t in tables if t is not None and t.shape[1:] == words.shape[1:] and t.ndim == 2
+    ]
     if len(words) in rows:
         rows.remove(len(words))
     if (positions := max(rows, default=0)) < 8:  # no more than token types
         return _PROBE_TOKENS, False
-    return min(_PROBE_TOKENS, positions - 2 if positions % 8 == 2 else positions), True  # RoBERTa skips 2
+    return min(
+        _PROBE_TOKENS, positions - 2 if positions % 8 == 2 else positions
+    ), True  # RoBERTa skips 2
 
 
 def _probe(graph: OnnxGraph, vocabulary: int, tokens: int, laya: bool) -> Pass:
@@ -176,7 +180,9 @@ def _pooled_head(
         raise unrecognised(parts, "it labels each token, not the whole text")
 
     def vector(pooling: Sequence[Pooling], layers: Sequence[Dense]) -> Array:
-        return pool(hidden, pooling, [(d.linear.weight, d.linear.bias, d.activation) for d in layers])
+        return pool(
+            hidden, pooling, [(d.linear.weight, d.linear.bias, d.activation) for d in layers]
+        )
 
     def unit(values: Array) -> Array:
         return values.reshape(-1) / np.linalg.norm(values)

@@ -54,6 +54,7 @@ def read_pooled(folder: Path) -> Source:
         prefix = ""
     encoder = read_encoder(config, tensors, prefix)
     head: EncoderHead | ClassifierHead
+    notes: list[str]
     if task.endswith("ForSequenceClassification") and prefix in _CLASSIFIERS:
         first, activation, last = _CLASSIFIERS[prefix]
         dense = [

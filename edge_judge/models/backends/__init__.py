@@ -1,12 +1,32 @@
 """A backend runs passes through the network. Each is imported only when it is chosen."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from edge_judge.manifest import Pass
 from edge_judge.models.tables import Array
 
 
 class Backend(Protocol):
+    @property
+    def lengths(self) -> list[int]:
+        """The ones in use now, shortest first."""
+
+    @property
+    def parallel(self) -> int:
+        """How many passes it can run at once."""
+
     def run(self, passes: Sequence[Pass]) -> list[Array]:
         """Per pass, one row for each marker (Laya) or for each token (the others)."""
+
+    def expected_ms(self, tokens: Sequence[int]) -> float:
+        """For passes of these sizes, at the speed that was timed at start-up."""
+
+    def limit_lengths(self, limited: bool) -> None:
+        """Give up the longer lengths to save memory, or take them back."""
+
+    def check(self) -> None:
+        """Called when idle. Raises `ModelError` if the backend is no longer sound."""
+
+    def describe(self) -> dict[str, Any]:
+        """For `status`. `pids` are its own processes; `device_mb` is memory outside any RSS."""

@@ -38,6 +38,6 @@ def run_padded(
     for start in range(0, len(given.markers), slots):
         markers = given.markers[start : start + slots]
         selector = np.zeros((1, slots, length), np.float32)
-        selector[0, np.arange(slots), np.resize(markers, slots)] = 1
+        selector[0, np.arange(slots), [*markers, *[0] * (slots - len(markers))]] = 1
         scores.append(infer([*inputs, selector]).reshape(-1, 1)[: len(markers)])
     return np.concatenate(scores)

@@ -1,0 +1,9 @@
+import click
+
+
+@click.command("demo")
+def command() -> None:
+    """Play a short factory shift against the default model, on the simulator."""
+    from edge_judge.demo import play_shift
+
+    play_shift()

@@ -1,0 +1,25 @@
+"""What a stage suggests. Only the gate makes it a verdict."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from edge_judge.protocol import Candidate, Decision, Reason, ResultCheck, Source
+
+
+class Proposal(Struct, kw_only=True):
+    decision: Decision
+    source: Source
+    thought: str
+    tool_name: str | None = None
+    args: dict[str, Any] = {}
+    missing: list[str] = []
+    confidence: float = 1.0
+    candidates: list[Candidate] = []
+    intent: str | None = None
+    result_check: ResultCheck | None = None
+    reason: Reason | None = None
+    truncated: bool = False
+    query_cut: bool = False  # part of the query itself went unread
+    commanded: bool = False  # the query is a direct command to use this tool
+    doubtful: bool = False  # worth a second model's opinion
