@@ -34,7 +34,8 @@ class _NpuOperations(GraphOperations):
         graph = self.graph
         embeddings = graph.input("embeddings", (1, width, length))
         self.embeddings = graph.reshape(embeddings, 1, width, 1, length)
-        self._padding = graph.reshape(graph.input("mask", (1, 1, length)), 1, 1, 1, length)
+        self._mask_input = graph.input("mask", (1, 1, length))
+        self._padding = graph.reshape(self._mask_input, 1, 1, 1, length)
         self._selector: str | None = None
 
     def norm(self, x: str, norm: Norm) -> str:
@@ -122,11 +123,14 @@ class _NpuOperations(GraphOperations):
         return self._transpose(context, 0, 1, 3, 2)
 
     def _mask(self, asking: slice, seen: slice, window: int) -> str:
+        # Built from the input itself: where one reshaped mask feeds both this and attention, the
+        # compiler gives attention the wrong layout.
+        graph, padding = self.graph, self._tokens(self._mask_input, seen, axis=2)
         # A padding token far from the text still sees itself, so no row is masked whole.
-        others = 1 - np.eye(self.length)[None, None, asking, seen]
-        far = MASKED * outside_window(self.length, window)[None, None, asking, seen]
-        padding = self.multiply(self._tokens(self._padding, seen), self.graph.constant(others))
-        return self.add(padding, self.graph.constant(far))
+        others = 1 - np.eye(self.length)[None, asking, seen]
+        far = MASKED * outside_window(self.length, window)[None, asking, seen]
+        mask = self.add(self.multiply(padding, graph.constant(others)), graph.constant(far))
+        return graph.reshape(mask, 1, *far.shape)
 
     def _rotate(self, x: str, heads: int, head_width: int, base: float) -> str:
         # Swapping each head's halves by convolution needs no slices, and takes in the addition.
@@ -165,10 +169,10 @@ class _NpuOperations(GraphOperations):
     def _kernel(self, matrix: Array) -> str:
         return self.graph.constant(matrix[:, :, None, None])
 
-    def _tokens(self, x: str, span: slice) -> str:
+    def _tokens(self, x: str, span: slice, axis: int = 3) -> str:
         if span == slice(0, self.length):
             return x
-        bounds = (self.graph.integers(value) for value in (span.start, span.stop, 3))
+        bounds = (self.graph.integers(value) for value in (span.start, span.stop, axis))
         return self.graph.node("Slice", x, *bounds)
 
     def _transpose(self, x: str, *order: int) -> str:

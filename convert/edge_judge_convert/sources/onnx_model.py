@@ -108,9 +108,9 @@ def _probe_length(graph: OnnxGraph, parts: Parts, words: Array) -> tuple[int, bo
         rows.remove(len(words))
     if (positions := max(rows, default=0)) < 8:  # no more than token types
         return _PROBE_TOKENS, False
-    return min(
-        _PROBE_TOKENS, positions - 2 if positions % 8 == 2 else positions
-    ), True  # RoBERTa skips 2
+    # RoBERTa counts its positions by a running sum, and starts them at 2.
+    counted = any(node.op_type == "CumSum" for node in graph.nodes)
+    return min(_PROBE_TOKENS, positions - 2 * counted), True
 
 
 def _probe(graph: OnnxGraph, vocabulary: int, tokens: int, laya: bool) -> Pass:
