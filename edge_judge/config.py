@@ -24,6 +24,12 @@ def _default_state_dir() -> str:
     return os.environ.get("STATE_DIRECTORY") or f"{home}/edge-judge"
 
 
+def _installed_bundles() -> list[str]:
+    """A board's launcher names the folder that belongs to the running version."""
+    folder = os.environ.get("EDGE_JUDGE_BUNDLES")
+    return sorted(map(str, Path(folder).glob("[!.]*"))) if folder else []
+
+
 class Config(msgspec.Struct, forbid_unknown_fields=True):
     bundles: list[str] = []
     backend: BackendName = "npu"
@@ -65,6 +71,8 @@ def read_config(path: Path | None, overrides: dict[str, Any]) -> Config:
 
 def load_settings(path: Path | None, overrides: dict[str, Any]) -> Settings:
     config = read_config(path, overrides)
+    if not config.bundles and "bundles" not in overrides:
+        config.bundles = _installed_bundles()
     bundles = [Bundle.open(Path(folder).resolve()) for folder in config.bundles]
     kinds = [bundle.manifest.head.kind for bundle in bundles]
     for kind in ("encoder", "laya"):

@@ -12,6 +12,7 @@ from edge_judge.errors import EdgeJudgeError
 _COMMANDS = {module.name for module in pkgutil.iter_modules(__path__)} - {"common"}
 _EXTRAS = {
     "onnxruntime": "sim",
+    "packaging": "convert",
     **dict.fromkeys(("huggingface_hub", "jinja2", "ml_dtypes", "onnx", "safetensors"), "convert"),
 }
 

@@ -1,7 +1,9 @@
 """Options and output that several commands share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,6 +14,32 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 endpoint_option = click.option(
     "--endpoint", default=DEFAULT_ENDPOINT, show_default=True, metavar="URL"
 )
+
+
+def board_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What to run and within how much memory. Each overrides the config."""
+    options = (
+        click.option("--bundle", "bundles", multiple=True, type=Path, help="May be repeated."),
+        click.option(
+            "--config", type=Path, metavar="FILE", help="TOML; other options override it."
+        ),
+        click.option("--backend", type=click.Choice(["npu", "sim"]), help="[default: npu]"),
+        click.option("--memory-mb", type=click.IntRange(min=1), help="In all. [default: 2048]"),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def overrides(options: dict[str, Any]) -> dict[str, Any]:
+    options["bundles"] = [str(folder.absolute()) for folder in options["bundles"]]
+    return {name: value for name, value in options.items() if value}
+
+
+def board_config(given: Path | None) -> Path | None:
+    """On a board, its tools look at the installed service unless told otherwise."""
+    installed = Path("/etc/edge-judge/config.toml")
+    return given or (installed if installed.exists() else None)
 
 
 def print_json(document: object) -> None:

@@ -9,17 +9,20 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 from edge_judge.config import Settings
 from edge_judge.daemon.endpoint import bound
 from edge_judge.daemon.engine import Engine
 from edge_judge.daemon.models import Models
 from edge_judge.daemon.server import Server
-from edge_judge.errors import EdgeJudgeError
+from edge_judge.errors import BundleError
 
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 0.2
+
+Load = Callable[[bool], Settings]  # with the bundles, or without
 
 
 def notify(message: str) -> None:
@@ -29,22 +32,29 @@ def notify(message: str) -> None:
             sender.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
-async def serve(load: Callable[[], Settings]) -> None:
+async def serve(load: Load, survive: bool) -> None:
     loop, stop, reload = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
         loop.add_signal_handler(number, event.set)
-    settings = load()
+    try:
+        settings, refusal = load(True), None
+    except BundleError as error:
+        if not survive:
+            raise
+        settings, refusal = load(False), error
     sys.setswitchinterval(0.001)  # the thread that checks large catalogues must yield promptly
     with bound(settings.config.endpoint) as router:
         engine = Engine(settings)
         server = Server(router, engine)
+        if refusal:
+            _record_refusal(engine.models, refusal)
         gc.freeze()
         log.info("listening on %s", settings.config.endpoint)
         notify("READY=1")  # rules and the fallback answer from here on, while models load
         duties = [
             stop.wait(),
             _heartbeat(engine.models),
-            _reload_when_asked(engine.models, load, reload),
+            _reload_when_asked(engine.models, load, reload, survive),
         ]
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
@@ -67,17 +77,27 @@ async def _heartbeat(models: Models) -> None:
 
 
 async def _reload_when_asked(
-    models: Models, load: Callable[[], Settings], asked: asyncio.Event
+    models: Models, load: Load, asked: asyncio.Event, survive: bool
 ) -> None:
-    await models.check_first_start()
+    try:
+        await models.check_first_start()
+    except BundleError as error:
+        if not survive:
+            raise
+        await models.adopt(replace(models.settings, bundles=[], device_budgets=[]))
+        _record_refusal(models, error)
     while await asked.wait():
         asked.clear()
         try:
-            await models.adopt(await asyncio.to_thread(load))
-        except (EdgeJudgeError, OSError) as error:
-            models.reload_error = str(error)
-            log.error("reload refused, and the old settings stay: %s", error)
+            await models.adopt(await asyncio.to_thread(load, True))
+        except Exception as error:  # whatever is wrong with the new settings, the old ones serve
+            _record_refusal(models, error)
         else:
             models.reload_error = None
             log.info("reloaded")
         models.reloads += 1
+
+
+def _record_refusal(models: Models, error: Exception) -> None:
+    models.reload_error = str(error)
+    log.error("refused, and serving on without it: %s", error)

@@ -14,7 +14,14 @@ from edge_judge.errors import BundleError, UsageError
 from edge_judge_convert.report import render_report
 from support.harness import PROGRAM, convert, refusal, run
 
-FILES = ["manifest.json", "tokenizer.json", "embeddings.npy", "tables.npz", "sim.onnx", "sim.weights"]
+FILES = [
+    "manifest.json",
+    "tokenizer.json",
+    "embeddings.npy",
+    "tables.npz",
+    "sim.onnx",
+    "sim.weights",
+]
 
 
 @pytest.fixture
@@ -29,7 +36,9 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("harm", [flip_a_bit, lambda p: p.write_bytes(b"cut"), lambda p: p.unlink()])
+@pytest.mark.parametrize(
+    "harm", [flip_a_bit, lambda p: p.write_bytes(b"cut"), lambda p: p.unlink()]
+)
 def test_damage_is_named(copy, name, harm):
     harm(copy / name)
     with pytest.raises(BundleError, match=name):

@@ -179,7 +179,9 @@ def test_a_plan_that_fails_the_gate_gives_way_to_a_safer_one(tmp_path, laya_sour
 
 def test_a_small_calibration_file_is_said_to_be_so(tmp_path, encoder_source):
     rng, words = random.Random(0), WORDS.split()
-    rows = [{"text": " ".join(rng.sample(words, 5)), "label": rng.choice(words[:6])} for _ in range(40)]
+    rows = [
+        {"text": " ".join(rng.sample(words, 5)), "label": rng.choice(words[:6])} for _ in range(40)
+    ]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     bundle = convert(encoder_source, tmp_path / "b", calibration=tmp_path / "rows.jsonl")
     manifest = Bundle.open(bundle).manifest

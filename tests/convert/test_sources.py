@@ -54,7 +54,10 @@ def test_special_tokens_come_from_the_tokenizer_and_temperatures_are_clamped(lay
 
 def test_a_checkpoint_in_a_subfolder_is_its_own_model(tmp_path):
     write_laya(write_laya(tmp_path) / "multilingual", max_len=96)
-    assert [read(path).head.max_length for path in (tmp_path, tmp_path / "multilingual")] == [192, 96]
+    assert [read(path).head.max_length for path in (tmp_path, tmp_path / "multilingual")] == [
+        192,
+        96,
+    ]
 
 
 def test_faults_in_a_folder_are_named(tmp_path):
@@ -75,7 +78,9 @@ def test_faults_in_a_folder_are_named(tmp_path):
 
 
 def test_a_path_that_does_not_exist_is_not_sent_to_the_hub(tmp_path):
-    assert "is not a folder" in refusal("convert", "./absent", "-o", tmp_path / "b", "--target", "sim")
+    assert "is not a folder" in refusal(
+        "convert", "./absent", "-o", tmp_path / "b", "--target", "sim"
+    )
 
 
 def test_faults_in_an_onnx_file_are_named(tmp_path):
@@ -83,7 +88,11 @@ def test_faults_in_an_onnx_file_are_named(tmp_path):
     onnx.save(helper.make_model(graph), tmp_path / "quantised.onnx")
     (tmp_path / "pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "text.onnx").write_text("not a model")
-    expected = {"quantised": "already quantised.*MatMulInteger", "pointer": "git lfs pull", "text": "not an ONNX"}
+    expected = {
+        "quantised": "already quantised.*MatMulInteger",
+        "pointer": "git lfs pull",
+        "text": "not an ONNX",
+    }
     for name, message in expected.items():
         with pytest.raises(UsageError, match=message):
             read(tmp_path / f"{name}.onnx")

@@ -21,8 +21,15 @@ def test_with_no_daemon_both_clients_fall_back(short_tmp):
             return await client.judge("x", deadline_ms=30, trace_id="t")
 
     with Client(f"ipc://{short_tmp}/none") as client:
-        for verdict in (client.judge("x", deadline_ms=30, trace_id="t"), asyncio.run(asynchronously())):
-            assert (verdict.decision, verdict.need_tool, verdict.trace_id) == ("escalate", False, "t")
+        for verdict in (
+            client.judge("x", deadline_ms=30, trace_id="t"),
+            asyncio.run(asynchronously()),
+        ):
+            assert (verdict.decision, verdict.need_tool, verdict.trace_id) == (
+                "escalate",
+                False,
+                "t",
+            )
             assert (verdict.source, verdict.reason) == ("fallback", "daemon_unreachable")
         assert client.system_one("x", PICK, deadline_ms=30).answers == {}
         with pytest.raises(DaemonUnreachableError):
@@ -52,9 +59,13 @@ def test_concurrent_calls_each_get_their_own_reply(short_tmp):
         async with AsyncClient(daemon.endpoint) as many:
             with pytest.raises(RequestError, match="query"):
                 await many.judge(5, deadline_ms=PATIENT)
-            return await asyncio.gather(*(many.judge("x", trace_id=n, deadline_ms=PATIENT) for n in names))
+            return await asyncio.gather(
+                *(many.judge("x", trace_id=n, deadline_ms=PATIENT) for n in names)
+            )
 
     with serving(short_tmp) as (daemon, client), ThreadPoolExecutor(8) as pool:
         threaded = pool.map(lambda n: client.judge("x", trace_id=n, deadline_ms=PATIENT), names)
         for verdicts in (threaded, asyncio.run(together())):
-            assert [(v.trace_id, v.reason) for v in verdicts] == [(n, "model_unavailable") for n in names]
+            assert [(v.trace_id, v.reason) for v in verdicts] == [
+                (n, "model_unavailable") for n in names
+            ]

@@ -105,7 +105,11 @@ def test_pressure_from_the_rest_of_the_box_is_met_in_steps_and_passes(short_tmp,
         reserve(10**9)
         eventually(lambda: not client.status()["worker_pids"])
         assert client.judge("read the fan", tools=FAN, deadline_ms=PATIENT).reason == "memory"
-        steps = [line.rpartition(": ")[2] for line in daemon.log.read_text().splitlines() if "to spare" in line]
+        steps = [
+            line.rpartition(": ")[2]
+            for line in daemon.log.read_text().splitlines()
+            if "to spare" in line
+        ]
         assert steps == ["caches dropped", "long lengths dropped", "worker stopped"]
         reserve(0)
         status = wait_until_ready(daemon)

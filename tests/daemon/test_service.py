@@ -26,7 +26,10 @@ RULE = '[[rules]]\nphrase = "hello"\ndecision = "{}"\n'
         ("backend = ", "line 1|end of document"),
         ("[[rules]]\ndecision = 'call_tool'\nphrase = 'x'", "needs `tool`"),
         ("[[rules]]\ndecision = 'finish'\npattern = '('", r"rules\[0\]"),
-        ("tools = 'tools.json'\n[fallback]\ndecision = 'call_tool'\ntool = 'act'", "must be a read tool"),
+        (
+            "tools = 'tools.json'\n[fallback]\ndecision = 'call_tool'\ntool = 'act'",
+            "must be a read tool",
+        ),
         ("bundles = ['absent']", "absent is not a bundle"),
     ],
 )
@@ -48,7 +51,10 @@ def test_with_no_bundle_rules_and_the_fallback_serve(short_tmp):
         assert client.judge("Hello!", deadline_ms=PATIENT).source == "rule"
         fallback = client.judge("anything", deadline_ms=PATIENT)
         assert (fallback.tool_name, fallback.source) == ("read_fan", "fallback")
-        assert client.judge("x", tools=[{"name": "read_fan"}], deadline_ms=PATIENT).decision == "escalate"
+        assert (
+            client.judge("x", tools=[{"name": "read_fan"}], deadline_ms=PATIENT).decision
+            == "escalate"
+        )
         reply = client.system_one("x", PICK | {"other": {"type": "noul"}}, deadline_ms=PATIENT)
         assert [(name, a["choice"]) for name, a in reply.answers.items()] == [("pick", "stop")]
 
@@ -84,7 +90,9 @@ def test_systemd_hears_of_readiness_and_life(short_tmp):
             assert [systemd.recv(64) for _ in range(3)] == [b"READY=1", *[b"WATCHDOG=1"] * 2]
 
 
-def test_a_reload_loses_no_request_and_a_bad_one_changes_nothing(short_tmp, laya_bundle, encoder_bundle):
+def test_a_reload_loses_no_request_and_a_bad_one_changes_nothing(
+    short_tmp, laya_bundle, encoder_bundle
+):
     def reload(bundle, rest):
         (short_tmp / "config.toml").write_text(f"bundles = ['{bundle}']\n{rest}")
         done = client.status()["reloads"]
@@ -121,3 +129,17 @@ def test_the_demo(default_bundle, short_tmp):
     done = run("demo", env=os.environ | {"XDG_CACHE_HOME": str(short_tmp)})
     assert done.returncode == 0, done.stderr
     assert all(f"[{source}" in done.stdout for source in ("model", "fallback", "rule"))
+
+
+@pytest.mark.parametrize("harm", [lambda content: content[::-1], lambda content: content[1:]])
+def test_as_a_service_it_survives_a_damaged_bundle(short_tmp, laya_bundle, harm):
+    bundle = shutil.copytree(laya_bundle, short_tmp / "bundle")
+    (bundle / "sim.onnx").write_bytes(harm((bundle / "sim.onnx").read_bytes()))
+    options, rule = ["--backend", "sim", "--survive"], RULE.format("finish")
+    with serving(short_tmp, bundle, config=rule, options=options) as (daemon, client):
+        assert "sim.onnx" in eventually(lambda: client.status()["reload_error"])
+        assert client.judge("hello", deadline_ms=PATIENT).source == "rule"
+        assert "sim.onnx" in refusal("reload", "--endpoint", daemon.endpoint)
+        shutil.copy(laya_bundle / "sim.onnx", bundle)
+        assert run("reload", "--endpoint", daemon.endpoint).returncode == 0
+        assert client.status()["ready"]

@@ -54,7 +54,10 @@ BAD = [
     ({"query": "x", "other": nested(64)}, "64 levels"),
     ({"query": "x", "tools": "all"}, "`tools`"),
     ({"query": "x", "tools": FAN * 2}, "duplicate name: 'read_fan'"),
-    ({"query": "x", "tools": [{"name": f"t{n}"} for n in range(5000)], "deadline_ms": PATIENT}, "5,000 tools"),
+    (
+        {"query": "x", "tools": [{"name": f"t{n}"} for n in range(5000)], "deadline_ms": PATIENT},
+        "5,000 tools",
+    ),
     (tool(risk="mild"), "risk"),
     (tool(parameters={"type": "dict"}), "tools[0].parameters.type"),
     (tool(parameters={"properties": {"a": {"pattern": "("}}}), "properties.a.pattern"),
@@ -125,8 +128,26 @@ def test_questions_past_the_token_cap_are_refused(served):
 def test_fuzzed_requests_all_get_a_reply_and_kill_nothing(served):
     daemon, client = served
     rng, before = random.Random(0), client.status()["worker_pids"]
-    odd = [None, True, -1, 2**63, float("inf"), "", "停" * 300, b"\xff", [], {}, {1: 2}, [[]], msgpack.Timestamp(1)]
-    schema = {"type": "object", "properties": {"n": {"type": "integer", "enum": [1]}}, "required": ["n"]}
+    odd = [
+        None,
+        True,
+        -1,
+        2**63,
+        float("inf"),
+        "",
+        "停" * 300,
+        b"\xff",
+        [],
+        {},
+        {1: 2},
+        [[]],
+        msgpack.Timestamp(1),
+    ]
+    schema = {
+        "type": "object",
+        "properties": {"n": {"type": "integer", "enum": [1]}},
+        "required": ["n"],
+    }
     step = {"tool_name": "t", "args": {"n": 1}, "result": {"a": [1]}}
     judge = tool(parameters=schema, examples=["e"], description="d") | {"steps": [step]}
     judge |= {"context": ["a", {"role": "user", "content": "b"}], "state": {"k": 1}}

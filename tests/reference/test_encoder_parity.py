@@ -12,7 +12,9 @@ TEXTS = ["stop the fan", " 查询3号线温度 ", "open valve 12, " * 40]
 
 
 def cosines(source, bundle):
-    expected = SentenceTransformer(str(source), device="cpu").encode(TEXTS, normalize_embeddings=True)
+    expected = SentenceTransformer(str(source), device="cpu").encode(
+        TEXTS, normalize_embeddings=True
+    )
     model, vector = open_model(bundle)
     return np.sum(expected * [vector(model.read(text)[0]) for text in TEXTS], axis=1)
 

@@ -1,6 +1,5 @@
 """The `laya` package is the reference for every token and probability."""
 
-
 import laya
 import pytest
 from hypothesis import given, settings
@@ -27,13 +26,19 @@ def test_tokens_are_layas(agent, model, state, questions):
 
 
 texts = st.lists(
-    st.sampled_from(["stop", " ", "号线", "[SEP]", "[MASK]", "\n", "fan ", "é", "6", '"', "x" * 30]),
+    st.sampled_from(
+        ["stop", " ", "号线", "[SEP]", "[MASK]", "\n", "fan ", "é", "6", '"', "x" * 30]
+    ),
     max_size=120,
 ).map("".join)
 
 
 @settings(max_examples=80)
-@given(state=texts | st.lists(texts, max_size=3), options=st.lists(texts, min_size=1, max_size=12), asked=texts)
+@given(
+    state=texts | st.lists(texts, max_size=3),
+    options=st.lists(texts, min_size=1, max_size=12),
+    asked=texts,
+)
 def test_tokens_are_layas_on_any_text(agent, model, state, options, asked):
     criteria = {f"o{index}": text for index, text in enumerate(options)}
     questions = {"q": {"type": "choice", "instructions": f"q {asked}", "criteria": criteria}}
@@ -55,6 +60,8 @@ def test_probabilities_through_the_socket(short_tmp, shape):
                 ours = reply.answers[name]
                 assert probabilities(ours) == pytest.approx(probabilities(answer), abs=0.005)
                 assert ours.get("legend") == answer.get("legend")
-                assert ours.get("confidence") == pytest.approx(laya.confidence.jev_confidence(ours), abs=1e-4)
+                assert ours.get("confidence") == pytest.approx(
+                    laya.confidence.jev_confidence(ours), abs=1e-4
+                )
                 sure += max(probabilities(answer).values()) > 0.7
     assert sure >= 5, "a model that is never sure would agree with anything"

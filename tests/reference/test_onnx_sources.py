@@ -21,10 +21,14 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 @pytest.mark.parametrize(("opset", "dynamo"), [(14, False), (17, False), (18, True)])
-def test_laya_gives_the_same_answers_as_from_safetensors(tmp_path, laya_source, laya_bundle, opset, dynamo):
+def test_laya_gives_the_same_answers_as_from_safetensors(
+    tmp_path, laya_source, laya_bundle, opset, dynamo
+):
     folder = shutil.copytree(laya_source, tmp_path / "export")
     (folder / "model.safetensors").unlink()
-    export_laya(laya.load(str(laya_source), device="cpu").model, folder / "laya.onnx", opset, dynamo)
+    export_laya(
+        laya.load(str(laya_source), device="cpu").model, folder / "laya.onnx", opset, dynamo
+    )
     bundle = convert(folder / "laya.onnx", tmp_path / "bundle")
 
     assert Bundle.open(bundle).manifest.head == Bundle.open(laya_bundle).manifest.head
@@ -38,14 +42,18 @@ def test_laya_gives_the_same_answers_as_from_safetensors(tmp_path, laya_source, 
 def test_an_encoder_with_external_data(tmp_path, family):
     source = write_encoder(tmp_path / "source", family)
     model, expected = open_model(convert(source, tmp_path / "expected"))
-    graph = export_text_model(transformers.AutoModel.from_pretrained(source), source / "encoder.onnx")
+    graph = export_text_model(
+        transformers.AutoModel.from_pretrained(source), source / "encoder.onnx"
+    )
     onnx.save(onnx.load(graph), graph, save_as_external_data=True, location="weights.bin")
 
     _, ours = open_model(convert(graph, tmp_path / "bundle"))
     given = model.sample_pass(50)
     assert ours(given) @ expected(given) > 0.99999
     (source / "weights.bin").unlink()
-    assert "weights.bin is missing" in refusal("convert", graph, "-o", tmp_path / "b", "--target", "sim")
+    assert "weights.bin is missing" in refusal(
+        "convert", graph, "-o", tmp_path / "b", "--target", "sim"
+    )
 
 
 def test_a_classifier_serves_its_labels(short_tmp):

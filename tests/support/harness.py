@@ -22,7 +22,9 @@ FAN = [{"name": "read_fan", "description": "Read the fan", "risk": "read"}]
 
 
 def run(*arguments, program=PROGRAM, **options):
-    done = subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [*program, *map(str, arguments)], capture_output=True, text=True, **options
+    )
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

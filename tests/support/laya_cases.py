@@ -11,7 +11,11 @@ def choice(criteria, instructions="What does the user want?", **more):
 
 EACH_TYPE = {
     "tool": choice({"start": "start a machine", "stop": "停止", "read": None, "other": ""}),
-    "urgency": {"type": "score", "instructions": "How urgent?", "criteria": ["low", {"a": 1}, "now"]},
+    "urgency": {
+        "type": "score",
+        "instructions": "How urgent?",
+        "criteria": ["low", {"a": 1}, "now"],
+    },
     "command": {"type": "noul", "instructions": "Is this a command?"},
 }
 LOG = [f"line {n} pump temperature is {n * 7 % 90} 号线温度报警" for n in range(300)]

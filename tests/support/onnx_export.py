@@ -11,7 +11,11 @@ def export_laya(model, path, opset=17, dynamo=False):
     mask[1, 30:] = 0
     inputs = (ids, mask, markers, torch.ones(2, 3, dtype=torch.bool), torch.tensor([0, 1]))
     axes = [{0: "batch", 1: "tokens"}] * 2 + [{0: "batch", 1: "options"}] * 2 + [{0: "batch"}]
-    dynamic = {"dynamic_shapes": axes} if dynamo else {"dynamic_axes": dict(zip(_LAYA_INPUTS, axes, strict=True))}
+    dynamic = (
+        {"dynamic_shapes": axes}
+        if dynamo
+        else {"dynamic_axes": dict(zip(_LAYA_INPUTS, axes, strict=True))}
+    )
     torch.onnx.export(
         model.float().eval(),
         inputs,

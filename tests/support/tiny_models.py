@@ -33,7 +33,12 @@ def write_tokenizer(folder):
     padding = {"strategy": {"Fixed": 12}, "direction": "Right", "pad_to_multiple_of": None}
     tokenizer = {
         "version": "1.0",
-        "truncation": {"direction": "Right", "max_length": 12, "strategy": "LongestFirst", "stride": 0},
+        "truncation": {
+            "direction": "Right",
+            "max_length": 12,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        },
         "padding": padding | {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"},
         "added_tokens": [
             {"id": index, "content": text, "special": True} | flags
@@ -84,7 +89,13 @@ class Weights(dict):
 
 def _shape(family):
     sizes = {"hidden_size": WIDTH, "intermediate_size": INNER, "num_hidden_layers": LAYERS}
-    ids = {"pad_token_id": 0, "cls_token_id": 1, "sep_token_id": 1, "bos_token_id": 1, "eos_token_id": 1}
+    ids = {
+        "pad_token_id": 0,
+        "cls_token_id": 1,
+        "sep_token_id": 1,
+        "bos_token_id": 1,
+        "eos_token_id": 1,
+    }
     rest = {"num_attention_heads": 2, "vocab_size": len(VOCABULARY), "max_position_embeddings": 512}
     return {"model_type": family} | sizes | ids | rest
 
@@ -103,7 +114,11 @@ def _modernbert(weights, prefix, new_spelling):
         weights.linear(f"{layer}.mlp.Wo", WIDTH, INNER, bias=False, gain=0.5)
     bases = {"full_attention": 160000.0, "sliding_attention": 100.0}
     if new_spelling:
-        rotary = {"rope_parameters": {k: {"rope_type": "default", "rope_theta": v} for k, v in bases.items()}}
+        rotary = {
+            "rope_parameters": {
+                k: {"rope_type": "default", "rope_theta": v} for k, v in bases.items()
+            }
+        }
     else:
         rotary = dict(zip(("global_rope_theta", "local_rope_theta"), bases.values(), strict=True))
     return _shape("modernbert") | rotary | {"local_attention": 32, "global_attn_every_n_layers": 3}
@@ -170,11 +185,18 @@ def write_encoder(folder: Path, family="bert", pooling="mean_tokens", dense=Fals
     if dense:
         modules.append(("2_Dense", "Dense"))
         activation = {"activation_function": "torch.nn.modules.activation.Tanh", "bias": True}
-        write_json(folder / "2_Dense/config.json", {"in_features": WIDTH, "out_features": 48} | activation)
+        write_json(
+            folder / "2_Dense/config.json", {"in_features": WIDTH, "out_features": 48} | activation
+        )
         (layer := Weights(2)).linear("linear", 48, WIDTH)
         save_file(dict(layer), folder / "2_Dense/model.safetensors")
     listing = [
-        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        {
+            "idx": index,
+            "name": str(index),
+            "path": path,
+            "type": f"sentence_transformers.models.{kind}",
+        }
         for index, (path, kind) in enumerate(modules)
     ]
     write_json(folder / "modules.json", listing)

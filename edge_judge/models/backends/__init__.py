@@ -30,3 +30,6 @@ class Backend(Protocol):
 
     def describe(self) -> dict[str, Any]:
         """For `status`. `pids` are its own processes; `device_mb` is memory outside any RSS."""
+
+    def close(self) -> None:
+        """End the processes that it started."""

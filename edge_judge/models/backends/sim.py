@@ -76,6 +76,9 @@ class SimBackend(CpuGraph):
     def describe(self) -> dict[str, Any]:
         return {}
 
+    def close(self) -> None:
+        """It has no processes of its own."""
+
     def _time(self, given: Pass) -> float:
         """The best of three, or of fewer if the pass is so long that noise hardly counts."""
         times: list[float] = []

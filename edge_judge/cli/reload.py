@@ -1,0 +1,32 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import click
+
+from edge_judge.cli.common import board_config, unreachable
+from edge_judge.errors import DaemonUnreachableError, UsageError
+
+
+@click.command("reload")
+@click.option("--config", type=Path, metavar="FILE", help="Read only to find the endpoint.")
+@click.option("--endpoint", metavar="URL", help="[default: the config's]")
+def command(config: Path | None, endpoint: str | None) -> None:
+    """Make the daemon on this machine read its config and bundles again."""
+    from edge_judge.client.blocking import Client
+    from edge_judge.config import read_config
+
+    endpoint = endpoint or read_config(board_config(config), {}).endpoint
+    try:
+        with Client(endpoint) as client:
+            status = before = client.status()
+            os.kill(before["pid"], signal.SIGHUP)
+            while (status["pid"], status["reloads"]) == (before["pid"], before["reloads"]):
+                time.sleep(0.05)
+                status = client.status(deadline_ms=10_000)
+    except DaemonUnreachableError:
+        raise unreachable(endpoint) from None
+    if error := status["reload_error"]:
+        raise UsageError(f"the daemon keeps its old settings: {error}")
+    click.echo("Reloaded.")
