@@ -1,6 +1,7 @@
 """Compile a draft's graphs, and put them through the gate in the toolkit's simulator."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -22,8 +23,9 @@ from edge_judge_convert.trial import passes_of
 
 # The twin rounds almost nothing, so a few rows show that it was compiled rightly.
 _TWIN_ROWS = 60
-_BUILD_BYTES_PER_WEIGHT = 36
-_MOST_BYTES = 11e9
+# The toolkit's peak memory per weight, and how it grows with each token of length.
+_BYTES_PER_WEIGHT, _BYTES_PER_WEIGHT_AND_TOKEN = 26, 0.018
+_MOST_BYTES = 10e9
 
 
 def compile_draft(draft: Draft, folder: Path) -> dict[str, Path] | None:
@@ -35,7 +37,7 @@ def compile_draft(draft: Draft, folder: Path) -> dict[str, Path] | None:
         passes = passes_of(trial.rows)
         for length in manifest.lengths:
             own = [p for p in passes if shortest_fit(manifest.lengths, len(p.ids)) == length]
-            own = [given for given, _ in draft.known[length]] + own
+            own = draft.known[length] + own
             graph = npu_graph_path(folder, precision, length)
             builds[precision, length] = toolkit.Build(str(graph), str(folder), length, own)
     _run_all(list(builds.values()), sum(p.weights for p in manifest.projections))
@@ -75,14 +77,29 @@ def _folder(build: toolkit.Build) -> Path:
 
 
 def _run_all(builds: list[toolkit.Build], weights: int) -> None:
+    """As many at once as the cores and the memory allow."""
     room = min(_MOST_BYTES, psutil.virtual_memory().available * 0.8)
-    fitting = int(room // (1e9 + weights * _BUILD_BYTES_PER_WEIGHT))
+    running: dict[str, float] = {}
+    changed = threading.Condition()
+
+    def run(build: toolkit.Build) -> None:
+        need = weights * (_BYTES_PER_WEIGHT + _BYTES_PER_WEIGHT_AND_TOKEN * build.length)
+        with changed:
+            changed.wait_for(lambda: not running or sum(running.values()) + need <= room)
+            running[build.graph] = need
+        try:
+            toolkit.run_build(build, _folder(build))
+        finally:
+            with changed:
+                del running[build.graph]
+                changed.notify_all()
+
     # The longest first, so that the last to finish is a short one.
     builds = sorted(builds, key=lambda build: -build.length * len(build.passes))
-    pool = ThreadPoolExecutor(max(1, min(fitting, len(os.sched_getaffinity(0)))))
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
-        running = [pool.submit(toolkit.run_build, build, _folder(build)) for build in builds]
-        for done in track(as_completed(running), "Compiling and simulating", len(running)):
+        futures = [pool.submit(run, build) for build in builds]
+        for done in track(as_completed(futures), "Compiling and simulating", len(futures)):
             done.result()
     finally:
         pool.shutdown(cancel_futures=True)
@@ -94,9 +111,10 @@ def _describe(
     log = toolkit.read_log(_folder(build))
     check_build(log, f"length {build.length} in {precision}")
     cost, answers = read_cost(log), []
-    for (given, reference), output in zip(draft.known[build.length], outputs, strict=False):
+    expected = draft.expected[precision][build.length]
+    for given, reference, output in zip(build.passes, expected, outputs, strict=False):
         if not (answer := known_answer(given, output, np.array(reference), precision)):
-            say(f"Length {build.length} in {precision} is too far from the float model.")
+            say(f"Length {build.length} in {precision} is too far from onnxruntime's result.")
             return None
         answers.append(answer)
     one, two, three = (round(estimate_ms(cost, cores), 1) for cores in (1, 2, 3))

@@ -38,11 +38,15 @@ ATTEMPTS: tuple[tuple[float | None, calibration.Part], ...] = (
 )
 
 
+Expected = dict[int, list[list[float]]]
+
+
 class Draft(msgspec.Struct):
     attempt: int
     manifest: Manifest
     trial: Trial
-    known: dict[int, list[tuple[Pass, list[float]]]]  # by length, with the float model's vector
+    known: dict[int, list[Pass]]  # by length
+    expected: dict[Precision, Expected]  # what onnxruntime gives for them
 
 
 def npu_graph_path(folder: Path, precision: Precision, length: int) -> Path:
@@ -68,12 +72,9 @@ def make_draft(
     _check_against_original(source, reference)
     mixed = options.precision == "mixed"
     rows = select_rows(examples, model, reference, mixed)
-    known = {
-        length: [
-            (p, v.tolist()) for p, v in reference.vectors(known_passes(rows.scales, length)).items()
-        ]
-        for length in (lengths if options.target == "rk3588" else ())
-    }
+    compiled_lengths = lengths if options.target == "rk3588" else []
+    known = {length: known_passes(rows.scales, length) for length in compiled_lengths}
+    expected: dict[Precision, Expected] = {"fp16": _expected(reference, known)}
     del reference
 
     planner = Planner(network, source.head, model, rows, sim_graph, mixed=mixed)
@@ -93,6 +94,7 @@ def make_draft(
         )
 
     if options.target == "rk3588":
+        expected["mixed"] = _expected(CpuRun(model, sim_graph), known)
         _write_npu_graphs(network, plan, lengths, folder)
     notes = source.notes + rows.notes
     if mixed and not plan:
@@ -119,7 +121,11 @@ def make_draft(
         fp16_peak=planner.fp16_peak,
         simulator_mb=_simulator_mb(network, plan),
     )
-    return Draft(attempt, manifest, trial, known)
+    return Draft(attempt, manifest, trial, known, expected)
+
+
+def _expected(run: CpuRun, known: dict[int, list[Pass]]) -> Expected:
+    return {n: [run.vectors([p])[p].tolist() for p in passes] for n, passes in known.items()}
 
 
 def _attempts(

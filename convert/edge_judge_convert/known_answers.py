@@ -8,8 +8,8 @@ from edge_judge.manifest import KnownAnswer, Pass, Precision
 from edge_judge.models.known_answers import distance
 from edge_judge.models.tables import Array
 
-# A board rounds in its own way, so it may stray from the simulator as far again as that strays
-# from the float model. These bound the tolerance, relative to the size of the output.
+# A board rounds in its own way, so it may stray from the simulator further than that strays
+# from onnxruntime. These bound the tolerance, relative to the size of the output.
 _TOLERANCE: dict[Precision, tuple[float, float]] = {"fp16": (0.03, 0.08), "mixed": (0.12, 0.3)}
 
 
@@ -34,7 +34,7 @@ def _resized(given: Pass, tokens: int, question_type: int) -> Pass:
 def known_answer(
     given: Pass, compiled: Array, reference: Array, precision: Precision
 ) -> KnownAnswer | None:
-    """None if the compiled graph is itself too far from the float model."""
+    """None if the compiled graph is itself too far from the same plan on onnxruntime."""
     least, most = _TOLERANCE[precision]
     error = distance(compiled, reference)
     if not error <= most:

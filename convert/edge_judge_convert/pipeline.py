@@ -8,6 +8,7 @@ import msgspec
 
 from edge_judge import bundle
 from edge_judge.files import read_text, write_durably
+from edge_judge.lifetime import return_freed_memory
 from edge_judge.manifest import Manifest, Origin
 from edge_judge_convert.compiled import compile_draft
 from edge_judge_convert.draft import Draft, make_draft
@@ -38,6 +39,7 @@ def convert(options: Options) -> Manifest:
                 folder.mkdir()
                 made = make_draft(options, location, origin, folder, attempt)
                 write_durably(saved, msgspec.json.encode(made))
+                return_freed_memory()  # the toolkit needs it
             draft = msgspec.json.decode(saved.read_bytes(), type=Draft)
             compiled = compile_draft(draft, folder) if toolkit else {}
             attempt = draft.attempt + 1

@@ -1,7 +1,6 @@
 """A worker: one bundle, one job at a time, and safe to kill at any moment."""
 
 import contextlib
-import ctypes
 import gc
 import logging
 import os
@@ -19,6 +18,7 @@ from edge_judge.channel import Channel
 from edge_judge.errors import DeclinedError, ModelError, RequestError, UsageError
 from edge_judge.judge import catalogue
 from edge_judge.judge.model_stage import ModelStage
+from edge_judge.lifetime import return_freed_memory
 from edge_judge.models import load_model
 from edge_judge.models.backends import Backend
 from edge_judge.models.base import softmax
@@ -55,7 +55,7 @@ class _Worker:
         self._runner = open_runner(start, announce)
         self._name = Bundle.open(Path(start.folder)).manifest.name
         self._stage = ModelStage(self._runner)
-        _return_freed_memory()
+        return_freed_memory()
         gc.freeze()
 
     def do(self, job: messages.Job) -> messages.Reply:
@@ -109,7 +109,7 @@ class _Worker:
             self._runner.drop_caches()
             self._stage.drop_caches()
             catalogue.drop_caches()
-            _return_freed_memory()
+            return_freed_memory()
         self._runner.backend.limit_lengths(job.limit_lengths)
         if job.warm_tools:
             self._stage.warm(catalogue.read_catalogue(job.warm_tools))
@@ -121,11 +121,6 @@ class _Worker:
         expected = {n: round(runner.expected_ms([n]), 2) for n in runner.backend.lengths}
         described = runner.backend.describe()
         return messages.State(expected, round(runner.slowdown, 2), runner.warming, described)
-
-
-def _return_freed_memory() -> None:
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
 
 
 def main() -> None:

@@ -32,7 +32,8 @@ def board(tmp_path_factory):
     python.write_text(
         f"#!/bin/sh\nexport PYTHONPATH={version}/lib PYTHONHOME={root}/usr\n"
         f"export EDGE_JUDGE_BUNDLES={version}/bundles\nunset OPENBLAS_CORETYPE\n"
-        f'exec qemu-aarch64-static -cpu cortex-a76 -L {root} -0 "$0" {root}/usr/bin/python3.11 "$@"\n'
+        f'exec qemu-aarch64-static -cpu cortex-a76 -L {root} -0 "$0" '
+        f'{root}/usr/bin/python3.11 "$@"\n'
     )
     python.chmod(0o755)
     with tarfile.open(archive) as tar:
