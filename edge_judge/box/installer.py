@@ -24,6 +24,10 @@ UNITS = Path("/usr/local/lib/systemd/system")
 TRIAL_UNIT = Path("/run/systemd/system") / UNIT
 RUNTIME = Path("/usr/lib/librknnrt.so")
 USERS = 'u edge-judge - "edge-judge" /var/lib/edge-judge\nm edge-judge video\nm edge-judge render\n'
+USED_MODULES = (
+    *("edge_judge.cli.serve", "edge_judge.daemon.service", "edge_judge.workers.process"),
+    *("edge_judge.models.backends.npu.backend", "edge_judge.models.backends.npu.runtime"),
+)
 LAUNCHER = """#!/bin/sh
 here=$(dirname "$(readlink -f "$0")")
 export PYTHONPATH="$here/lib" PYTHONNOUSERSITE=1 EDGE_JUDGE_BUNDLES="$here/bundles"
@@ -165,10 +169,9 @@ class Box:
         (partial / "edge-judge").write_text(LAUNCHER.format(python=python))
         (partial / "edge-judge").chmod(0o755)
         # The service cannot write here. Without this, it compiles into its cache on first start.
-        if (compiler := shutil.which(f"python{python}", path="/usr/bin")) and self.live:
-            subprocess.run(
-                [compiler, "-m", "compileall", "-qq", "-j0", partial / "lib"], check=False
-            )
+        if self.live:
+            warm = [f"/usr/bin/python{python}", "-c", f"import {', '.join(USED_MODULES)}"]
+            subprocess.run(warm, cwd=partial / "lib", check=False)
             (partial / "compiled").touch()
         os.sync()
         partial.rename(folder)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from edge_judge.allocation import Allocation, memory_mb
 from edge_judge.bundle import TOKENIZER, Bundle
 from edge_judge.errors import BundleError
-from edge_judge.models.backends.npu.allocation import Allocation, memory_mb
 from edge_judge.workers.messages import BackendName
 
 FRONT_MB = 50

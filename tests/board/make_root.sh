@@ -10,6 +10,6 @@ if [ ! -x "$root/usr/bin/python3.11" ]; then
 fi
 mkdir -p "$root/proc/device-tree" "$root/dev/dri"
 printf 'rockchip,rk3588-evb\0rockchip,rk3588\0' > "$root/proc/device-tree/compatible"
-touch "$root/dev/dri/renderD129"
+install -m 666 /dev/null "$root/dev/dri/renderD129"
 aarch64-linux-gnu-gcc -O2 -Wall -Werror -shared -fPIC \
   -o "$root/usr/lib/librknnrt.so" "$(dirname "$0")/stand_in_runtime.c"

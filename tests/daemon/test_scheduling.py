@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_judge.allocation import allocate, memory_mb, schedule
 from edge_judge.bundle import Bundle
 from edge_judge.errors import DeclinedError
 from edge_judge.models import load_model
-from edge_judge.models.backends.npu.allocation import allocate, memory_mb, schedule
 from edge_judge.models.backends.sim import SimBackend
 from edge_judge.models.runner import Runner
 from edge_judge.models.tokenizer import Tokenizer

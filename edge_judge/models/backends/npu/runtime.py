@@ -34,6 +34,7 @@ class _Context:
             self.release()
             raise ModelError(f"the runtime could not load {order.path}. Run `edge-judge doctor`.")
         self._rknn.rknn_data = None  # the runtime has made its own copy
+        self._run_unchecked, self._rknn.rknn_runtime.run = self._rknn.rknn_runtime.run, self._run
         self._last: tuple[list[Array], Array] | None = None
 
     def run(self, tables: Tables, given: Pass, cores: int) -> Array:
@@ -45,6 +46,11 @@ class _Context:
 
     def release(self) -> None:
         self._rknn.release()
+
+    def _run(self, *arguments: Any) -> None:
+        """RKNNLite discards this status. An error here makes its `inference` return None."""
+        if status := self._run_unchecked(*arguments):
+            raise ModelError(f"rknn_run returned {status}")
 
     def _infer(self, inputs: list[Array]) -> Array:
         if not (outputs := self._rknn.inference(inputs)):

@@ -1,4 +1,4 @@
-"""Which graphs to hold in a memory budget, and how to spread passes over them."""
+"""Which NPU graphs to hold in a memory budget, and how to spread passes over them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
