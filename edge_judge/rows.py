@@ -6,32 +6,58 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from edge_judge.errors import UsageError
 from edge_judge.files import read_text
+from edge_judge.protocol import Decision, ResultCheck
 from edge_judge.questions import Question
 
 _SEPARATORS = ",;\t|"
+_COLUMNS = ("text", "label", "id", "tag", "lang")
 _TITLE_ROWS = 20
 _NEXT_VALUE = re.compile(r"[\s,\ufeff]*(?=[^\s,\ufeff])")
 
 
-class IntentRow(msgspec.Struct):
+class _Labelled(msgspec.Struct, kw_only=True):
+    id: str | int | None = None
+    tag: str | None = None
+    lang: str | None = None
+    place: str = ""  # where in its file; set by the reader
+
+
+class IntentRow(_Labelled):
     text: str
     label: str | int | None = None
 
 
-class DecisionRow(msgspec.Struct):
+class Expectation(msgspec.Struct, forbid_unknown_fields=True):
+    decision: Decision | Annotated[list[Decision], msgspec.Meta(min_length=1)]
+    tool_name: str | None = None
+    args: dict[str, list[Any]] | None = None  # None: not checked
+    result_check: ResultCheck | None = None
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return self.decision if isinstance(self.decision, list) else [self.decision]
+
+
+class DecisionRow(_Labelled):
     query: str
     tools: list[dict[str, Any]] | None = None
+    context: list[Any] | None = None
+    steps: list[dict[str, Any]] | None = None
+    state: dict[str, Any] | None = None
+    tenant: str | None = None
+    expect: Expectation | None = None
 
 
-class TypedRow(msgspec.Struct):
+class TypedRow(_Labelled):
     state: Any
     questions: dict[str, Question]
+    expected: dict[str, Any] | None = None
 
 
 Row = IntentRow | DecisionRow | TypedRow
@@ -47,7 +73,7 @@ def read_rows(path: Path) -> list[Row]:
         if not (kind := next((kind for key, kind in _KINDS.items() if key in keys), None)):
             raise UsageError(f"{path}, {place}: a row needs `text`, `query` or `questions`.")
         try:
-            rows.append(msgspec.convert(fields, kind))
+            rows.append(msgspec.convert(fields | {"place": place}, kind))
         except msgspec.ValidationError as error:
             raise UsageError(f"{path}, {place}: {error}") from None
     if not rows:
@@ -96,7 +122,7 @@ def _table_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
                     raise csv.Error(f"more cells than columns; quote text that holds {separator!r}")
                 row = dict(zip(header, cells, strict=False))
                 if row.get("text") and [cell.casefold() for cell in cells] != header:
-                    fields = {"text": row["text"], "label": row.get("label") or None}
+                    fields = {name: row.get(name) or None for name in _COLUMNS if name in header}
                     yield f"line {reader.line_num}", fields
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None

@@ -12,6 +12,7 @@ from edge_judge.judge.tools import Tool, read_tool
 
 MAX_TOOLS = 1000
 MAX_TOOL_BYTES = 64 << 10
+_MOST_BACKTRACKING = 10_000
 
 
 class Catalogue:
@@ -74,6 +75,12 @@ def _refuse_fetch(uri: str) -> Any:
     raise ValueError(f"a $ref may point only inside its own schema, not to {uri}")
 
 
+def validator_for(schema: dict[str, Any]) -> Any:
+    """It fetches nothing, and gives up on a pattern that backtracks without end."""
+    patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=_MOST_BACKTRACKING)
+    return jsonschema_rs.validator_for(schema, retriever=_refuse_fetch, pattern_options=patterns)
+
+
 def _read_checked(raw: bytes, place: str) -> tuple[Tool, Any, int]:
     with _lock:
         if found := _tools.get(raw):
@@ -85,7 +92,7 @@ def _read_checked(raw: bytes, place: str) -> tuple[Tool, Any, int]:
     except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
         raise RequestError(f"`{place}`: {error}") from None
     try:
-        validator = jsonschema_rs.validator_for(tool.parameters, retriever=_refuse_fetch)
+        validator = validator_for(tool.parameters)
     except (ValueError, TypeError, jsonschema_rs.ReferencingError) as error:
         where = ".".join(map(str, ["parameters", *getattr(error, "instance_path", ())]))
         cause = str(getattr(error, "message", error))[:300]

@@ -1,10 +1,15 @@
 """The one place where a proposal becomes a verdict, and so where the guarantees are kept."""
 
+from typing import Any
+
 from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.policy import Thresholds
 from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.results import check_result
 from edge_judge.judge.rules import READ_CHARACTERS
-from edge_judge.protocol import Decision, JudgeRequest, Verdict
+from edge_judge.protocol import Decision, JudgeRequest, Step, Verdict
+
+MOST_STEPS = 32
 
 
 def decide(
@@ -22,9 +27,7 @@ def decide(
         truncated=proposal.truncated,
     )
     if request.steps and verdict.result_check is None:
-        last = request.steps[-1]
-        empty = last.result in (None, "", [], {})
-        verdict.result_check = "error" if last.status != "ok" else "empty" if empty else "ok"
+        verdict.result_check = check_result(request.steps[-1])
 
     def overrule(decision: Decision, why: str) -> Verdict:
         verdict.decision, verdict.thought = decision, f"{verdict.thought} {why}"
@@ -50,8 +53,10 @@ def decide(
     verdict.missing = [name for name in dict.fromkeys([*proposal.missing, *faults]) if name]
     if proposal.decision == "escalate":
         return verdict
-    if proposal.source == "model" and proposal.confidence < thresholds.of(tool):
-        return overrule("escalate", f"That is below the threshold of {thresholds.of(tool):g}.")
+    # A question back to the user acts on nothing, so it needs no more confidence than a read.
+    least = thresholds.read if proposal.decision == "clarify" else thresholds.of(tool)
+    if proposal.source == "model" and proposal.confidence < least:
+        return overrule("escalate", f"Its confidence is below the threshold of {least:g}.")
     if tool.risk != "read":
         if proposal.query_cut or len(request.query) > READ_CHARACTERS:
             return overrule("escalate", "Part of the query went unread, so nothing may act on it.")
@@ -64,10 +69,11 @@ def decide(
     if tool.risk == "critical" and proposal.source != "rule":
         return overrule("escalate", "Only an operator's rule may call a critical tool.")
 
-    earlier = [
-        s for s in request.steps or () if (s.tool_name, s.args or {}) == (tool.name, verdict.args)
-    ]
-    if earlier and earlier[-1].status == "ok" and verdict.result_check == "ok":
+    steps = request.steps or []
+    if len(steps) >= MOST_STEPS:
+        return overrule("escalate", f"{len(steps)} steps for one query look like a loop.")
+    earlier = [step for step in steps if _repeats(step, tool.name, verdict.args)]
+    if earlier and earlier[-1] is steps[-1] and verdict.result_check == "ok":
         return overrule(
             "escalate" if proposal.source == "fallback" else "finish", "That call was made."
         )
@@ -75,3 +81,9 @@ def decide(
         return overrule("escalate", "That call was already tried.")
     verdict.need_tool = True
     return verdict
+
+
+def _repeats(step: Step, tool_name: str, args: dict[str, Any]) -> bool:
+    """The agent may have added defaults to the call that it was given."""
+    made = step.args or {}
+    return step.tool_name == tool_name and all(made.get(k) == v for k, v in args.items())

@@ -1,121 +1,133 @@
-"""The model's stage, run in a worker: rank the tools, and propose."""
+"""The model's stage, run in a worker: choose a tool, bind its arguments, and propose."""
 
-import re
+import time
 
-import numpy as np
+import msgspec
+from cachetools import LRUCache
 
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.catalogue import Catalogue
+from edge_judge.judge.choice.index import Index
+from edge_judge.judge.choice.meaning import Meaning
+from edge_judge.judge.choice.ranking import Ranking, rank
+from edge_judge.judge.choice.second_opinion import consult_laya
+from edge_judge.judge.conversation import Ask
+from edge_judge.judge.gate import MOST_STEPS
+from edge_judge.judge.intent import intent_of
+from edge_judge.judge.language.sentence import Sentence
+from edge_judge.judge.plan import LIKELY, plan
+from edge_judge.judge.progress import grade, next_move
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.reading import read_request
-from edge_judge.judge.restraint import is_direct_command
-from edge_judge.judge.tools import Tool
-from edge_judge.manifest import Pass
-from edge_judge.models.base import softmax
-from edge_judge.models.laya import Laya
-from edge_judge.models.pooled import COSINE_SCALE, SentenceEncoder
+from edge_judge.judge.propose import propose_for
+from edge_judge.judge.relevance import is_off_topic
+from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.runner import Runner
-from edge_judge.models.tables import Array
-from edge_judge.models.tokenizer import Tokens
-from edge_judge.protocol import Candidate, JudgeRequest
-from edge_judge.questions import Choice
+from edge_judge.protocol import JudgeRequest
 
-_NO_TOOL_COSINE = 0.3
-_SHORTLIST = 5
+# Both are well inside the silence after which a worker counts as stalled.
+_REQUEST_SLICE_S, _IDLE_SLICE_S = 0.08, 0.02
+_INDEXED_BYTES = 2 << 20  # of msgpack: the two largest catalogues, or hundreds of usual ones
 
 
 class ModelStage:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._cards: tuple[Catalogue | None, list[list[Pass]]] = None, []
+        model = runner.model
+        self._encoder = model if isinstance(model, SentenceEncoder) else None
+        self._meaning = Meaning(runner, self._encoder) if self._encoder else None
+        self._indexes: LRUCache[Catalogue, Index] = LRUCache(
+            _INDEXED_BYTES, lambda index: min(index.size + 4096, _INDEXED_BYTES)
+        )
+        self._unfinished: list[Index] = []
+
+    @property
+    def preparing(self) -> int:
+        """How many tools still wait for `use_idle_time`."""
+        return sum(index.waiting for index in self._unfinished)
 
     def warm(self, catalogue: Catalogue) -> None:
-        """Queue the catalogue's cards, to be embedded when the worker is idle."""
-        if isinstance(model := self._runner.model, SentenceEncoder):
-            self._runner.warm(card for own in self._cards_of(model, catalogue) for card in own)
+        """Start on the catalogue. Its cards are embedded when the worker is idle."""
+        self._index(catalogue)
+
+    def use_idle_time(self) -> None:
+        if self._unfinished:
+            self._prepare(self._unfinished[-1], _IDLE_SLICE_S)
 
     def drop_caches(self) -> None:
-        self._cards = None, []
+        self._indexes.clear()
+        self._unfinished.clear()
+        if self._meaning:
+            self._meaning.drop_caches()
 
     def propose(
         self, request: JudgeRequest, catalogue: Catalogue, deadline: float, earlier: Proposal | None
     ) -> Proposal:
         """`earlier` is the sentence encoder's doubtful proposal, when this worker holds Laya."""
-        proposal = Proposal(decision="no_tool", source="model", thought="No tool is on offer.")
-        if not catalogue.tools:
-            return proposal
-        if isinstance(model := self._runner.model, Laya):
-            tools, logits = self._rank_by_laya(model, request, catalogue, deadline, proposal)
-        else:
-            assert isinstance(model, SentenceEncoder)
-            tools, logits = self._rank_by_meaning(model, request, catalogue, deadline, proposal)
-        *shares, none = softmax(logits).tolist()
-        ranked = sorted(zip(shares, tools, strict=True), key=lambda pair: (-pair[0], pair[1].name))
-        proposal.candidates = [Candidate(tool.name, round(p, 4)) for p, tool in ranked[:5]]
-        share, tool = ranked[0]
-        proposal.confidence = max(share, none)
-        if none > share:
-            proposal.thought = f"No tool fits; the nearest is {tool.name}."
-        else:
-            proposal.decision, proposal.tool_name = "call_tool", tool.name
-            proposal.thought = f"{tool.name} fits best ({share:.2f})."
-            proposal.commanded = not request.steps and is_direct_command(request.query, tool)
+        query = Sentence(request.query)
+        index, rankings = self._read(query, request, catalogue, deadline, earlier)
+        proposal = self._next_step(request, rankings, index, deadline)
+        chosen = next((r.best.attempt.profile for r in rankings if r.fits >= LIKELY), None)
+        proposal.intent = intent_of(query, index.by_name.get(proposal.tool_name or "", chosen))
+        proposal.query_cut = query.cut or any(ranking.cut for ranking in rankings)
+        proposal.truncated = proposal.query_cut or any(r.truncated for r in rankings)
+        # One more opinion cannot be shared out among several parts.
+        proposal.doubtful &= len(rankings) == 1
+        if proposal.query_cut and proposal.decision == "finish":
+            proposal.decision = "escalate"
+            proposal.thought += " But part of the query went unread."
         return proposal
 
-    def _cards_of(self, model: SentenceEncoder, catalogue: Catalogue) -> list[list[Pass]]:
-        if self._cards[0] is not catalogue:
-            texts = (
-                [f"{t.name.replace('_', ' ')}: {t.summary}", *t.examples]
-                for t in catalogue.tools.values()
-            )
-            self._cards = catalogue, [[model.read(text)[0] for text in own] for own in texts]
-        return self._cards[1]
+    def rank_parts(
+        self, request: JudgeRequest, catalogue: Catalogue, deadline: float, earlier: Proposal | None
+    ) -> list[Ranking]:
+        """The evidence behind a proposal, for whatever fits constants to it."""
+        return self._read(Sentence(request.query), request, catalogue, deadline, earlier)[1]
 
-    def _rank_by_meaning(
+    def _read(
         self,
-        model: SentenceEncoder,
+        query: Sentence,
         request: JudgeRequest,
         catalogue: Catalogue,
         deadline: float,
-        proposal: Proposal,
-    ) -> tuple[list[Tool], Array]:
-        query, cut = model.read(request.query)
-        proposal.truncated = proposal.query_cut = cut
-        cards = self._cards_of(model, catalogue)
-        vectors = self._runner.vectors([query], deadline, [card for own in cards for card in own])
-        cosines = [max(vectors[card] @ vectors[query] for card in own) for own in cards]
-        return list(catalogue.tools.values()), np.array([*cosines, _NO_TOOL_COSINE]) * COSINE_SCALE
-
-    def _rank_by_laya(
-        self,
-        model: Laya,
-        request: JudgeRequest,
-        catalogue: Catalogue,
-        deadline: float,
-        proposal: Proposal,
-    ) -> tuple[list[Tool], Array]:
-        def pieces(text: str) -> set[str]:
-            return set(re.findall(r"[a-z]+|[\u4e00-\u9fff]", text[:2000].casefold()))
-
-        asked, length = pieces(request.query), self._runner.longest_by(deadline)
-        tools = sorted(
-            catalogue.tools.values(),
-            key=lambda t: (-len(asked & pieces(f"{t.name} {t.summary}")), t.name),
-        )
-        for count in range(min(_SHORTLIST, len(tools)), 0, -1):
-            criteria = {tool.name: tool.summary for tool in tools[:count]} | {
-                "no tool": "none fits"
-            }
-            question = Choice(criteria, instructions="Which tool should be called?")
-            if len((opening := model.opening(question)).ids) <= length * 0.7:
-                break
-        else:
+        earlier: Proposal | None,
+    ) -> tuple[Index, list[Ranking]]:
+        if (index := self._index(catalogue)).waiting:
             raise DeclinedError("deadline")
-        reading = read_request(
-            request, model.tokenizer, length - len(opening.ids) - 1, model.head.mask_text
-        )
-        proposal.truncated, proposal.query_cut = reading.truncated, reading.query_cut
-        row = model.join(question, opening, Tokens(reading.ids, reading.truncated))
-        return tools[:count], model.logits(
-            row, [self._runner.vectors([row.main], deadline)[row.main]]
-        )
+
+        def rank_tools(ask: Ask) -> Ranking:
+            if time.monotonic() > deadline:
+                raise DeclinedError("deadline")
+            shortlist = [candidate.name for candidate in earlier.candidates] if earlier else []
+            ranking = rank(ask, index, self._meaning, deadline, shortlist)
+            if not self._meaning:
+                part = msgspec.structs.replace(request, query=ask.text)
+                consult_laya(ranking, part, earlier, self._runner, deadline)
+            return ranking
+
+        return index, plan(query, request, rank_tools) if query.tokens and index.profiles else []
+
+    def _next_step(
+        self, request: JudgeRequest, rankings: list[Ranking], index: Index, deadline: float
+    ) -> Proposal:
+        if steps := (request.steps or [])[-MOST_STEPS:]:
+            checks = [grade(step, index) for step in steps]
+            if checks[-1] == "ok" and self._meaning:
+                if is_off_topic(steps[-1], request.query, index, self._meaning, deadline):
+                    checks[-1] = "irrelevant"
+            return next_move(rankings, steps, checks, index)
+        if rankings:
+            return propose_for(rankings[0], rankings[0].best.attempt.calls[0])
+        why = "Nothing is asked." if index.profiles else "No tool is on offer."
+        return Proposal(decision="no_tool", source="model", thought=why)
+
+    def _index(self, catalogue: Catalogue) -> Index:
+        if (index := self._indexes.get(catalogue)) is None:
+            index = self._indexes[catalogue] = Index(catalogue, self._encoder)
+        if index.waiting:
+            self._prepare(index, _REQUEST_SLICE_S)
+        return index
+
+    def _prepare(self, index: Index, seconds: float) -> None:
+        self._runner.warm(index.prepare_until(time.monotonic() + seconds))
+        others = [other for other in self._unfinished[-3:] if other is not index]
+        self._unfinished = [*others, index] if index.waiting else others

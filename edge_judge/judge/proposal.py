@@ -23,3 +23,5 @@ class Proposal(Struct, kw_only=True):
     query_cut: bool = False  # part of the query itself went unread
     commanded: bool = False  # the query is a direct command to use this tool
     doubtful: bool = False  # worth a second model's opinion
+    fits: float = 1.0  # the probability that the request is for any tool on offer
+    calibration: tuple[str, dict[str, float]] | None = None  # what `confidence` was made from

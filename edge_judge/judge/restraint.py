@@ -1,26 +1,214 @@
-"""Tell a direct command from a mention of one. Doubt means no."""
+"""Tell a direct command from a mention of one.
 
-import re
+A command is recognised, never assumed: it has the tool's verb where a command has its verb, and
+every other word in it is accounted for. So a way of hedging that no list here foresaw still fails.
+"""
 
-from edge_judge.judge.tools import Tool
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-_LONGEST_COMMAND = 300
-_POLITE = re.compile(r"^(?:(?:please|kindly|now|ok|okay|(?:can|could|would|will) you)[ ,]+)*", re.I)
-_POLITE_CHINESE = re.compile(r"^(?:请你?|麻烦你?|帮我|帮忙|立即|马上|现在)*")
-_HEDGED = re.compile(
-    r"n't|\b(?:not|never|no|if|when|once|unless|until|after|before|later|tomorrow|at|said|says)\b"
-    r"|[\"“”「」不别没勿莫未吗呢么否若了过说?？]|如果|要是|之后|以后|明天|点钟",
-    re.I,
-)
+from edge_judge.judge.arguments.parameter import Parameter
+from edge_judge.judge.language.lexicon import is_chinese
+from edge_judge.judge.language.sentence import PREAMBLE, Sentence
+from edge_judge.judge.language.tokens import Token
+from edge_judge.judge.profile import Profile
+from edge_judge.judge.vocabulary import is_known, is_part_of_a_name
+
+HEDGES = {
+    "refusal": "calls the action off",
+    "condition": "makes it conditional",
+    "report": "reports it",
+    "schedule": "puts it at another time",
+    "musing": "asks about it",
+    "negation": "negates it",
+    "question": "asks about it",
+}
+_IN_A_COMMAND = PREAMBLE | {
+    *("article", "link", "to", "from", "object", "softener", "number", "and", "pronoun"),
+    *("likewise", "completed"),
+}
+_IN_A_FRAGMENT = _IN_A_COMMAND | {"auxiliary", "break", "what_about"}
+_BEFORE_A_VALUE = frozenset({"link", "to", "from", "article", "number", "object"})
+_HARMLESS_MARKS = frozenset("-/#°%+")
+# "Get the pump running" is a command although its verb is inflected.
+_CAUSATIVES = frozenset({"get"})
+_SET_IN_MOTION = frozenset({"moving", "going", "running", "rolling", "started"})
 
 
-def is_direct_command(query: str, tool: Tool) -> bool:
-    """It must open with the tool's own verb, and nothing in it may hedge that."""
-    words = _POLITE_CHINESE.sub("", _POLITE.sub("", query.strip()))
-    if words != query.strip():
-        words = words.rstrip("?？")
-    if len(query) > _LONGEST_COMMAND or _HEDGED.search(words):
-        return False
-    own = " ".join([tool.name.replace("_", " "), tool.description, *tool.examples]).casefold()
-    verb = re.match(r"[a-z]+|[\u4e00-\u9fff]{2}", words.casefold())
-    return bool(verb and re.search(rf"(?<![a-z]){verb[0]}(?![a-z])", own))
+@dataclass
+class Scrutiny:
+    sentence: Sentence
+    profile: Profile
+    claimed: Mapping[Token, Parameter | None]  # None: matched by an operator's pattern
+
+    def objection(self) -> str | None:
+        """Why this is not a direct command to use the tool, or None if it is one."""
+        if why := self.hedge():
+            return why
+        if "?" in self.sentence.text and "request" not in self.sentence.roles:
+            return "it is put as a question"
+        clauses = [clause for clause in self.sentence.clauses if clause]
+        orders = [clause for clause in clauses if self._has_command_form(clause)]
+        if not orders:
+            return "it has no verb that orders this"
+        for clause in clauses:
+            stray = self._stray(clause, _IN_A_COMMAND, clause in orders)
+            if stray and (clause in orders or not self._tells_of_trouble(clause)):
+                return f"{stray.text!r} is not accounted for"
+        return next(filter(None, map(self._doubtful_text, clauses)), None)
+
+    def hedge(self) -> str | None:
+        """The plainest sign that the action is only being talked about."""
+        for role, effect in HEDGES.items():
+            for token in self.sentence.tokens:
+                if role in token.roles and self._hedges(token, role):
+                    return f"{token.text!r} {effect}"
+        for token in self.sentence.values:
+            unit = token.number and token.number.unit
+            before = next(self.sentence.before(token), None)
+            if unit and unit.dimension == "time" and before and before.text in ("in", "within"):
+                return f"'{before.text} {token.text}' puts it at another time"
+        if any("quote" in t.roles and t not in self.claimed for t in self.sentence.tokens):
+            return "it quotes someone"
+        return None
+
+    def is_fragment(self) -> bool:
+        """Whether it only supplies values, as "and line 2?" does."""
+        tokens = self.sentence.tokens
+        return bool(self.claimed) and not self._stray(tokens, _IN_A_FRAGMENT, True)
+
+    def _hedges(self, token: Token, role: str) -> bool:
+        if owner := self.claimed.get(token):
+            # A fault is often a negation ("won't turn"), and quoted text is only text.
+            if owner.kind != "text" or role == "negation" or "quote" in self.sentence.roles:
+                return False
+        if role == "question" and token.text in "吗么" and "request" in self.sentence.roles:
+            return False
+        return not is_part_of_a_name(token, self.sentence, self.profile)
+
+    def _is_verb(self, token: Token) -> bool:
+        if token.inflected:
+            return False
+        if (owner := self.claimed.get(token)) and owner.options:  # "open" for `state: open`
+            return bool(token.actions) and not self.profile.opposites & {*token.actions[:1]}
+        if "set" in self.profile.actions and {"increase", "decrease"} & {*token.actions}:
+            # "Raise it to 90" sets a value. "Raise it 90" and "by 90" do not.
+            later = self.sentence.after(token)
+            return any("to" in t.roles for t in later) and "by" not in self._texts()
+        return self.profile.is_own_verb(token) and not (owner and owner.kind == "text")
+
+    def _texts(self) -> set[str]:
+        return {token.text for token in self.sentence.tokens}
+
+    def _has_command_form(self, clause: list[Token]) -> bool:
+        words = [token for token in clause if not token.roles & PREAMBLE]
+        if not words:
+            return False
+        if any(is_chinese(token.text[-1]) for token in clause):
+            return self._has_chinese_form(words)
+        if words[0].roles & {"link", "and"}:  # "on line 2 start the fan"
+            return any(self._is_verb(token) and token.actions for token in words[1:])
+        if self._is_verb(words[0]) or self._sets_in_motion(words):
+            return True
+        if "set" in words[0].actions and not words[0].inflected:  # "put zone 2 on auto"
+            return any(self._is_verb(token) for token in words[1:])
+        if "courtesy" in self.sentence.roles and words[-1].text in ("on", "off"):
+            return self._is_verb(words[-1])
+        return "set" in self.profile.actions and self._is_bare_setting(words)
+
+    def _sets_in_motion(self, words: Sequence[Token]) -> bool:
+        moving = any(token.text in _SET_IN_MOTION for token in words[2:])
+        return moving and words[0].text in _CAUSATIVES and "start" in self.profile.actions
+
+    def _is_bare_setting(self, words: Sequence[Token]) -> bool:
+        """As in "heater 2 to 170"."""
+        plain = not any(token.actions and not is_known(token, self.profile) for token in words)
+        return plain and len(words) > 2 and words[-2].text == "to" and words[-1] in self.claimed
+
+    def _has_chinese_form(self, words: list[Token]) -> bool:
+        verbs = [token for token in words if self._is_verb(token) and token.actions]
+        verbs = verbs or [token for token in words if self._is_verb(token)]
+        for place, token in enumerate(words):
+            if "completed" in token.roles:
+                # 把泵停了 is an order. 泵停了, 停了泵 and 把泵调到50了 are news.
+                ends = all(t.roles & {"softener"} for t in words[place + 1 :])
+                previous = [t for t in words[:place] if t.text != "掉"][-1:]
+                fronted = any("object" in t.roles for t in words[:place])
+                if not (ends and fronted and previous and previous[0] in verbs):
+                    return False
+        return bool(verbs)
+
+    def _stray(self, words: list[Token], allowed: frozenset[str], verbal: bool) -> Token | None:
+        """The first word that a command for this tool has no use for."""
+        moving = verbal and self._sets_in_motion(
+            [t for t in words if not t.roles & PREAMBLE] or words
+        )
+        for token in words:
+            if token in self.claimed or (moving and token.text in _CAUSATIVES | _SET_IN_MOTION):
+                continue
+            if not self._fits(token, allowed if verbal else allowed - {"completed"}, verbal):
+                return token
+        return None
+
+    def _fits(self, token: Token, allowed: frozenset[str], verbal: bool) -> bool:
+        profile = self.profile
+        if token.is_value:
+            return bool(token.number and token.number.incidental) or (
+                is_part_of_a_name(token, self.sentence, profile)
+            )
+        if token.actions and not token.roles & allowed - {"softener"}:
+            if verbal and (
+                self._is_verb(token) or ("set" in token.actions and not token.inflected)
+            ):
+                return True
+            # As a noun it must be one of the tool's: the "drain" of a drain valve.
+            noun = not profile.own_terms.isdisjoint(token.keys) and not profile.is_own_verb(token)
+            return (noun and not profile.opposites & {*token.actions}) or "softener" in token.roles
+        if token.roles - {"trouble"}:
+            return bool(
+                token.roles & allowed
+                or token.text in _HARMLESS_MARKS
+                or is_part_of_a_name(token, self.sentence, profile)
+            )
+        return is_known(token, profile)
+
+    def _tells_of_trouble(self, clause: list[Token]) -> bool:
+        """A reason may stand beside a command, if it is plainly one and names no other action."""
+        about_acting = any(
+            {*token.actions} & (self.profile.actions | self.profile.opposites)
+            or (
+                token.roles & {"person", "correction", "then"}
+                and token.text[:2] not in ("it", "th")
+            )
+            or (token.is_value and token not in self.claimed)
+            for token in clause
+        )
+        return not about_acting and any("trouble" in token.roles for token in clause)
+
+    def _doubtful_text(self, clause: list[Token]) -> str | None:
+        """Unmarked free text could be anything, a change of mind included."""
+        text = [t for t in clause if (owner := self.claimed.get(t)) and owner.kind == "text"]
+        if not text or "quote" in text[0].roles:
+            return None
+        marks = self.sentence.tokens[max(text[0].index - 1, 0)]
+        if any(token.roles & {"correction", "then"} for token in text):
+            return f"{self.sentence.between(text[0], text[-1])!r} may be more than a description"
+        if marks.text in (":", "=") or "label" in marks.roles:
+            return None
+        owner = self.claimed[text[0]]
+        if owner and owner.prose:
+            denied = any("negation" in t.roles for t in text[1:-1]) and not any(
+                token.roles & {"person", "pronoun"} for token in text
+            )
+            if denied or any("trouble" in token.roles for token in text):
+                return None
+        elif not any(token.text.endswith("ly") for token in text):
+            # A name is the verb's object, or follows a preposition or a count.
+            leads_in = marks.roles & _BEFORE_A_VALUE or marks.actions or marks in self.claimed
+            if text[0].index and leads_in and not self._follows_an_identifier(marks):
+                return None
+        return f"{self.sentence.between(text[0], text[-1])!r} is not clearly {owner and owner.name}"
+
+    def _follows_an_identifier(self, before: Token) -> bool:
+        owner = self.claimed.get(before)
+        return bool(owner and owner.identifier)

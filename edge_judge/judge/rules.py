@@ -1,5 +1,6 @@
 """Operator rules: a phrase or a pattern decides, before any model is asked."""
 
+import dataclasses
 import time
 import unicodedata
 from collections.abc import Sequence
@@ -10,9 +11,12 @@ import regex
 
 from edge_judge.errors import UsageError
 from edge_judge.judge.catalogue import Catalogue
+from edge_judge.judge.language.sentence import PREAMBLE, Sentence
 from edge_judge.judge.policy import Rule
+from edge_judge.judge.profile import Profile
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.restraint import is_direct_command
+from edge_judge.judge.restraint import Scrutiny
+from edge_judge.judge.schema import properties
 from edge_judge.judge.tools import Tool
 from edge_judge.manifest import MAX_TOKENS
 from edge_judge.protocol import JudgeRequest
@@ -67,8 +71,6 @@ class Rules:
             if match:
                 tool = catalogue.tools.get(rule.tool or "")
                 found = {k: _typed(v, k, tool) for k, v in match.groupdict().items() if v}
-                # Words that the operator wrote out in full are a command because they say so.
-                verbatim = rule.phrase is not None and match[0] == query.rstrip(".。! ")
                 return Proposal(
                     decision=rule.decision,
                     source="rule",
@@ -76,15 +78,32 @@ class Rules:
                     tool_name=rule.tool,
                     args=rule.args | found if rule.tool else {},
                     truncated=len(request.query) > READ_CHARACTERS,
-                    commanded=verbatim or bool(tool and is_direct_command(query, tool)),
+                    commanded=bool(tool and tool.risk != "read")
+                    and _is_command(query, match, rule, tool),
                 )
         return None
 
 
+def _is_command(query: str, match: Any, rule: Rule, tool: Tool | None) -> bool:
+    """What the rule matched needs no accounting for, but all that stands around it does."""
+    sentence = Sentence(query)
+    if sentence.cut or not tool or len(sentence.text) != len(query):
+        return False
+    matched = [t for t in sentence.tokens if t.start < match.end() and t.end > match.start()]
+    around = [token for token in sentence.tokens if token not in matched]
+    # Words that the operator wrote out in full are a command because the operator says so.
+    if rule.phrase is not None and all(t.roles & (PREAMBLE | {"break"}) for t in around):
+        return "?" not in query[match.end() :] or "request" in sentence.roles
+    # A wildcard can match a hedge or a report, so only nouns and values are taken on trust.
+    trusted = [t for t in matched if t.is_value or not (t.roles or t.inflected)]
+    bare = dataclasses.replace(tool, parameters={}, examples=tool.examples[:2])
+    return not Scrutiny(sentence, Profile(bare), dict.fromkeys(trusted)).objection()
+
+
 def _typed(text: str, name: str, tool: Tool | None) -> Any:
     """A captured group as the type that its parameter takes. The gate judges the result."""
-    schema = tool.parameters.get("properties", {}).get(name) if tool else None
-    if isinstance(schema, dict) and schema.get("type") == "string":
+    schema = properties(tool.parameters)[0].get(name) if tool else None
+    if schema and schema.get("type") == "string":
         return text
     try:
         return msgspec.json.decode(

@@ -1,0 +1,1 @@
+"""Score labelled rows against a running daemon."""

@@ -1,0 +1,1 @@
+"""Choose a tool by meaning, by words and by how well its arguments fit."""

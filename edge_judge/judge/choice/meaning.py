@@ -1,0 +1,73 @@
+"""What the sentence encoder says about a request and each tool."""
+
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from edge_judge.judge.choice.index import Index
+from edge_judge.manifest import Pass
+from edge_judge.models.pooled import SentenceEncoder
+from edge_judge.models.runner import Runner
+from edge_judge.models.tables import Array
+
+
+class Nearness(NamedTuple):
+    """Cosines, one per tool."""
+
+    description: Array
+    name: Array
+    example: Array  # the nearest of all its cards
+    query: Pass | None
+    cut: bool
+
+
+def no_nearness(index: Index) -> Nearness:
+    zeros = np.zeros(len(index.profiles))
+    return Nearness(zeros, zeros, zeros, None, False)
+
+
+class Meaning:
+    def __init__(self, runner: Runner, encoder: SentenceEncoder) -> None:
+        self._runner, self._encoder = runner, encoder
+        self._pieces: LRUCache[Pass, Array] = LRUCache(4096, len)  # in tokens: 6 MB
+
+    def drop_caches(self) -> None:
+        self._pieces.clear()
+
+    def nearness(self, text: str, index: Index, deadline: float) -> Nearness:
+        query, cut = self._encoder.read(text)
+        if index.vectors is None:
+            cards = [card for own in index.cards for card in own]
+            found = self._runner.vectors([query], deadline, cards)
+            index.vectors = np.stack([found[card] for card in cards])
+        else:
+            found = self._runner.vectors([query], deadline)
+        cosines = index.vectors @ found[query]
+        starts = np.cumsum([0, *map(len, index.cards[:-1])])
+        nearest = np.maximum.reduceat(cosines, starts)
+        return Nearness(cosines[starts], cosines[starts + 1], nearest, query, cut)
+
+    def similarity(self, one: str, other: str, deadline: float) -> float:
+        passes = [self._encoder.read(text)[0] for text in (one, other)]
+        found = self._runner.vectors(passes, deadline)
+        return float(found[passes[0]] @ found[passes[1]])
+
+    def echoes(self, query: Pass, cards: list[Pass]) -> tuple[float, float]:
+        """Word by word, from the embedding table and so without a pass: how well the description
+        echoes the query, and the query the name. It links words across the two languages."""
+        asked = self._words(query)
+        described, named = (self._words(card) @ asked.T for card in cards[:2])
+        if not (described.size and named.size):
+            return 0.0, 0.0
+        strongest = np.sort(described.max(axis=0))[-3:]
+        return float(strongest.mean()), float(named.max(axis=1).mean())
+
+    def _words(self, given: Pass) -> Array:
+        if (rows := self._pieces.get(given)) is None:
+            head = self._encoder.head
+            ids = given.ids[len(head.prefix_ids) : len(given.ids) - len(head.suffix_ids)]
+            rows = self._encoder.tables.words[list(ids[:128])].astype(np.float32)
+            rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
+            self._pieces[given] = rows
+        return rows

@@ -1,0 +1,78 @@
+"""Rank a catalogue's tools for one thing asked, and tell whether the best of them fits at all."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_judge.judge.attempt import Attempt, attempt
+from edge_judge.judge.choice.evidence import Evidence, shared_words, word_evidence
+from edge_judge.judge.choice.index import Index
+from edge_judge.judge.choice.meaning import Meaning, no_nearness
+from edge_judge.judge.choice.weights import probability, score
+from edge_judge.judge.conversation import Ask
+from edge_judge.models.base import softmax
+
+# Binding arguments is the costly evidence, so only this many tools get it.
+SHORTLIST = 6
+_WORD_IN_COSINES = 0.1
+
+
+@dataclass
+class Ranked:
+    attempt: Attempt
+    evidence: Evidence
+    share: float = 0.0  # the probability that it is the right one, if any is
+
+    @property
+    def name(self) -> str:
+        return self.attempt.profile.tool.name
+
+
+@dataclass
+class Ranking:
+    tools: list[Ranked]  # best first
+    fits: float  # the probability that the request is for any of them
+    cut: bool  # the model did not read all of the query
+    truncated: bool = False  # or all of the rest
+    judges: str = "meaning, words and arguments"
+
+    @property
+    def best(self) -> Ranked:
+        return self.tools[0]
+
+    def sort(self) -> None:
+        self.tools.sort(key=lambda ranked: (-ranked.share, ranked.name))
+
+
+def rank(
+    ask: Ask, index: Index, meaning: Meaning | None, deadline: float, keep: Collection[str] = ()
+) -> Ranking:
+    """Tools named in `keep` are on the shortlist whatever their words."""
+    near = meaning.nearness(ask.text, index, deadline) if meaning else no_nearness(index)
+    shared = shared_words(ask, index)
+    promise = near.description + near.example + np.array(shared) * _WORD_IN_COSINES * 2
+    if keep:
+        promise = promise + [100 * (profile.tool.name in keep) for profile in index.profiles]
+    tools = []
+    for place in np.argsort(-promise, kind="stable")[:SHORTLIST].tolist():
+        tried = attempt(ask, index.profiles[place])
+        evidence = word_evidence(tried) | {"shared_words": math.log1p(shared[place])}
+        if meaning and near.query:
+            echo, name_echo = meaning.echoes(near.query, index.cards[place])
+            evidence |= {
+                "description": float(near.description[place]),
+                "name": float(near.name[place]),
+                "example": float(near.example[place]),
+                "echo": echo,
+                "name_echo": name_echo,
+            }
+        tools.append(Ranked(tried, evidence))
+    shares = softmax(np.array([score("rank", ranked.evidence) for ranked in tools]))
+    for ranked, share in zip(tools, shares.tolist(), strict=True):
+        ranked.share = share
+    ranking = Ranking(tools, 0.0, near.cut)
+    ranking.sort()
+    ranking.fits = probability("fits", ranking.best.evidence)
+    return ranking

@@ -1,0 +1,1 @@
+"""English and Chinese as tokens. No numpy here: operator rules use it in the front process."""

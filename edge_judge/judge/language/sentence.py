@@ -1,0 +1,90 @@
+"""One request as tokens, with what can be told of it before any tool is considered."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from edge_judge.judge.language.lexicon import WORDS, is_chinese
+from edge_judge.judge.language.tokens import Token, lower, normalise, tokenise
+
+READ_CHARACTERS = 1000
+PREAMBLE = frozenset({"courtesy", "request", "opener", "now"})
+LOOKING = frozenset({"read", "calculate"})
+_PARTICLES = {"on": "turn on", "off": "turn off", "up": "turn up", "down": "turn down"}
+# These take their meaning from a particle that may come much later: "turn the fan off".
+_LIGHT_VERBS = frozenset({"turn", "switch", "power", "shut", "put", "fire", "spin", "take"})
+_BEFORE_A_VERB = PREAMBLE | {"break", "and", "then", "to", "person", "only", "musing", "filler"}
+
+
+class Sentence:
+    def __init__(self, text: str) -> None:
+        normal = normalise(text[: READ_CHARACTERS + 1])
+        self.cut = max(len(text), len(normal)) > READ_CHARACTERS
+        self.text = normal[:READ_CHARACTERS]
+        self.lower = lower(self.text)
+        self.tokens = tokenise(self.text)
+        self.roles = frozenset(role for token in self.tokens for role in token.roles)
+        self.content = [token for token in self.tokens if token.is_content]
+        self.values = [token for token in self.tokens if token.is_value]
+        self.clauses: list[list[Token]] = []
+        for token in self.tokens:
+            self.clauses += [[] for _ in range(token.clause + 1 - len(self.clauses))]
+            if "break" not in token.roles:
+                self.clauses[token.clause].append(token)
+        for clause in self.clauses:
+            _join_particles(clause)
+
+    def between(self, first: Token, last: Token) -> str:
+        return self.text[first.start : last.end]
+
+    def before(self, token: Token) -> Iterator[Token]:
+        """The rest of its clause, nearest first."""
+        return (other for other in self.clauses[token.clause][::-1] if other.index < token.index)
+
+    def after(self, token: Token) -> Iterator[Token]:
+        return (other for other in self.clauses[token.clause] if other.index > token.index)
+
+    @cached_property
+    def verbs(self) -> list[Token]:
+        """Action words that stand where a verb would. In "the drain valve", none does."""
+        return [
+            token
+            for token in self.tokens
+            if token.actions
+            and not token.inflected
+            and (
+                is_chinese(token.text)
+                or token.index == 0
+                or token.text in _PARTICLES
+                or is_chinese(self.tokens[token.index - 1].text)
+                or self.tokens[token.index - 1].roles & _BEFORE_A_VERB
+            )
+        ]
+
+    @cached_property
+    def is_question(self) -> bool:
+        if "request" in self.roles:
+            return any("question" in t.roles and t.text not in "吗么" for t in self.tokens)
+        opening = next((t for t in self.tokens if not t.roles & PREAMBLE), None)
+        inverted = bool(opening and "auxiliary" in opening.roles and opening.text.isascii())
+        return inverted or "question" in self.roles or self.text.endswith("?")
+
+    @cached_property
+    def asks(self) -> bool:
+        """It seeks information, by a question or by a verb such as "show"."""
+        return self.is_question or any(verb.actions[0] in LOOKING for verb in self.verbs[:1])
+
+
+def _join_particles(clause: list[Token]) -> None:
+    for place, token in enumerate(clause):
+        if token.text not in _PARTICLES:
+            continue
+        following = clause[place + 1] if place + 1 < len(clause) else None
+        verb = next((t for t in clause[:place] if t.text in _LIGHT_VERBS), None)
+        # Before a noun it is a preposition: "the fan on line 2".
+        if following and not following.roles & (PREAMBLE | {"link", "to", "and", "likewise"}):
+            continue
+        token.actions = WORDS[_PARTICLES[token.text]].actions
+        if verb and token.text in ("on", "off"):
+            verb.actions = token.actions
+        elif verb:
+            verb.actions = WORDS.get(f"{verb.text} {token.text}", WORDS["set"]).actions

@@ -1,0 +1,106 @@
+"""What a tool's own words say about it: its verb, its subject and its parameters."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from edge_judge.judge import schema
+from edge_judge.judge.arguments.parameter import Parameter, read_parameter
+from edge_judge.judge.language.lexicon import is_chinese, opposites
+from edge_judge.judge.language.sentence import LOOKING, PREAMBLE, Sentence
+from edge_judge.judge.language.tokens import Token, name_as_words, normalise
+from edge_judge.judge.tools import Tool
+
+MOST_EXAMPLES = 8
+_MOST_PARAMETERS = 32
+_DESCRIPTION_CHARACTERS, _EXAMPLE_CHARACTERS = 600, 200
+_NEVER_A_NAME = frozenset({"if", "when", "not", "no", "or", "after", "before", "until", "is"})
+_SENTENCE_END = re.compile(r"[;\n]|\.(?: |$)")
+
+
+def keys_of(tokens: Iterable[Token]) -> frozenset[str]:
+    return frozenset(key for token in tokens for key in token.keys)
+
+
+class Profile:
+    def __init__(self, tool: Tool) -> None:
+        self.tool = tool
+        self.name = Sentence(name_as_words(tool.name))
+        self.description = normalise(tool.description[:_DESCRIPTION_CHARACTERS])
+        sentences = [Sentence(text) for text in _SENTENCE_END.split(self.description) if text]
+        # Later sentences hold caveats and name other tools, so only the first in each language
+        # says what this one does.
+        self.leads = list({is_chinese(s.text): s for s in reversed(sentences)}.values())
+        self.examples = [Sentence(e[:_EXAMPLE_CHARACTERS]) for e in tool.examples[:MOST_EXAMPLES]]
+
+        named = [t for t in self.name.tokens if t.actions and not t.inflected]
+        described = [verb for lead in self.leads[::-1] for verb in _leading_verbs(lead)]
+        # In `pump_start` and `light_set` the description tells which word is the verb.
+        meant = {action for verb in described for action in verb.actions}
+        verb = next((t for t in named if meant & {*t.actions}), None)
+        verb = verb or next(iter(named or described), None)
+        self.actions = frozenset(verb.actions[:1] if verb else ())
+        self.opposites = opposites(self.actions)
+        self.reads = tool.risk == "read" or bool(self.actions & LOOKING)
+        self.known_to_act = tool.risk != "read" and not self.reads and bool(self.actions)
+        self.subject = [t for t in self.name.content if t is not verb]
+        shown = [verb for example in self.examples for verb in _leading_verbs(example)]
+        self._own_verbs = {
+            key
+            for token in (*described, *shown)
+            if not self.opposites & {*token.actions[:1]}
+            for key in (token.keys[-1:] if token.text.isascii() else [token.text])
+        }
+        self.name_terms = keys_of(self.name.tokens)
+        self.lead_terms = self.name_terms | keys_of(t for s in self.leads for t in s.tokens)
+        self.kin_terms: frozenset[str] = frozenset()  # of other tools for the same thing
+        self._described = keys_of(t for s in sentences for t in s.tokens)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        found, required = schema.properties(self.tool.parameters)
+        names = sorted({*found, *required}, key=lambda name: (name not in required, name))
+        return [
+            read_parameter(name, found.get(name, {}), name in required, self.tool.parameters)
+            for name in names[:_MOST_PARAMETERS]
+        ]
+
+    @cached_property
+    def own_terms(self) -> frozenset[str]:
+        """Words for the tool and its parameters, as against sample values in its examples."""
+        return self.lead_terms.union(*(p.labels for p in self.parameters))
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        shown = keys_of(token for example in self.examples for token in example.tokens)
+        return self.own_terms.union(self._described, shown, *(p.terms for p in self.parameters))
+
+    @cached_property
+    def characters(self) -> frozenset[str]:
+        """Chinese shortens a noun to one of its characters: 炉 for 加热炉."""
+        nouns = (t.text for lead in self.leads for t in lead.content if not t.actions)
+        own = frozenset(filter(is_chinese, "".join(nouns)))
+        return own.union(*(parameter.characters for parameter in self.parameters))
+
+    @cached_property
+    def name_words(self) -> frozenset[str]:
+        named = (token for parameter in self.parameters for token in parameter.name_tokens)
+        return frozenset(token.text for token in (*self.name.tokens, *named)) - _NEVER_A_NAME
+
+    def is_own_verb(self, token: Token) -> bool:
+        """Whether the word, taken as a verb, asks for what this tool does."""
+        if self.actions & {*token.actions}:
+            return True
+        return not self.opposites & {*token.actions} and not self._own_verbs.isdisjoint(token.keys)
+
+
+def _leading_verbs(sentence: Sentence) -> list[Token]:
+    """Its first verb, or both of "open or close". An English one need not be in the lexicon."""
+    tokens = [token for token in sentence.tokens if not token.roles & PREAMBLE]
+    if not tokens or sentence.is_question:
+        return []
+    if is_chinese(tokens[0].text) or tokens[0].is_value:
+        verbs = [token for token in tokens if token.actions]
+        return [max(verbs, key=lambda verb: len(verb.text) > 1)] if verbs else []
+    takes_an_object = any(token.roles & {"article", "link"} for token in tokens[1:2])
+    return tokens[:1] if tokens[0].actions or (tokens[0].is_content and takes_an_object) else []

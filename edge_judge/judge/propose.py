@@ -1,0 +1,59 @@
+"""Turn a ranking into a proposal, with its reason and its confidence."""
+
+from typing import Any
+
+from edge_judge.judge.choice.ranking import Ranking
+from edge_judge.judge.choice.weights import log_odds, probability
+from edge_judge.judge.plan import LIKELY
+from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.restraint import HEDGES
+from edge_judge.protocol import Candidate
+
+_SURE = 0.8
+
+
+def outline(ranking: Ranking) -> Proposal:
+    """What holds whatever the decision."""
+    shares = [Candidate(r.name, round(r.share * ranking.fits, 4)) for r in ranking.tools[:5]]
+    return Proposal(
+        decision="escalate",
+        source="model",
+        thought="",
+        candidates=shares,
+        fits=ranking.fits,
+        truncated=ranking.cut,
+        query_cut=ranking.cut,
+    )
+
+
+def calibrate(proposal: Proposal, kind: str, evidence: dict[str, float]) -> Proposal:
+    proposal.calibration = kind, evidence
+    proposal.confidence = probability(kind, evidence)
+    return proposal
+
+
+def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
+    proposal, best = outline(ranking), ranking.best
+    tried = best.attempt
+    objection = tried.objection()
+    evidence = {"fits": log_odds(ranking.fits), "share": log_odds(best.share)}
+    if ranking.fits < LIKELY:
+        proposal.decision, proposal.doubtful = "no_tool", ranking.fits > 1 - _SURE
+        proposal.thought = f"No tool fits; the nearest is {best.name}."
+        return calibrate(proposal, "no_tool", {"fits": evidence["fits"]})
+
+    proposal.tool_name, proposal.args, proposal.missing = best.name, args, tried.missing
+    proposal.commanded = not objection
+    proposal.doubtful = min(ranking.fits, best.share) < _SURE
+    proposal.thought = f"{best.name} fits best by {ranking.judges} ({best.share:.2f})."
+    if objection:
+        proposal.thought += f" But this is no direct request for it: {objection}."
+    elif tried.doubts and not tried.missing:
+        proposal.thought += f" But {tried.doubts[0]}."
+    elif tried.missing:
+        proposal.decision = "clarify"
+    else:
+        proposal.decision = "call_tool"
+        return calibrate(proposal, "call", evidence | {"unknown": best.evidence["unknown_share"]})
+    hedged = bool(objection and objection.endswith(tuple(HEDGES.values())))
+    return calibrate(proposal, "proposal", evidence | {"hedged": float(hedged)})
