@@ -2,8 +2,8 @@
 
     python scripts/fit_judge.py BUNDLE tests/plants/dairy tests/plants/warehouse tests/plants/office
 
-A plant is a folder with tools.json and cases.jsonl. Each plain row is also offered a few tools at
-random, with and without the right one, since callers' catalogues come in every size.
+A plant is a folder with tools.json and cases.jsonl. Each plain row is also offered a few tools, the
+nearest and some at random, with and without the right one, since callers' catalogues come in every size.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from edge_judge.files import read_tool_file
 from edge_judge.judge import gate
 from edge_judge.judge.catalogue import Catalogue, read_catalogue
 from edge_judge.judge.choice import weights
+from edge_judge.judge.choice.evidence import AGAINST
 from edge_judge.judge.choice.ranking import Ranking
 from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
@@ -32,8 +33,9 @@ from edge_judge.workers.messages import Start
 from edge_judge.workers.process import open_runner
 
 Evidence = Mapping[str, float]
+Groups = Sequence[tuple[Sequence[Evidence], int]]
 
-_OFFERS_PER_ROW = 3
+_OFFERS_PER_ROW = 2
 _NOTHING_FITS = Expectation("no_tool")
 # Evidence is scaled to unit spread first, so one penalty suits all of it.
 _PENALTIES = {"rank": 12.0, "fits": 40.0}
@@ -46,7 +48,18 @@ class Case(NamedTuple):
     expect: Expectation
 
 
-def cases_of(plant: Path, rng: random.Random) -> Iterator[Case]:
+def _catalogue(tools: list[Any]) -> Catalogue:
+    return read_catalogue(msgspec.msgpack.encode(tools))
+
+
+def _nearest(stage: ModelStage, request: JudgeRequest, tools: list[Any]) -> list[Any]:
+    """The three tools whose descriptions are nearest in meaning, which no fitted constant decides."""
+    ranked = stage.rank_parts(request, _catalogue(tools), time.monotonic() + 600, None)[0].tools
+    names = [r.name for r in sorted(ranked, key=lambda r: -r.evidence["description"])[:3]]
+    return [tool for name in names for tool in tools if tool["name"] == name]
+
+
+def cases_of(plant: Path, stage: ModelStage, rng: random.Random) -> Iterator[Case]:
     tools = read_tool_file(plant / "tools.json")
     for row in read_rows(plant / "cases.jsonl"):
         assert isinstance(row, DecisionRow) and row.expect
@@ -57,23 +70,30 @@ def cases_of(plant: Path, rng: random.Random) -> Iterator[Case]:
         right = [tool for tool in tools if tool["name"] == row.expect.tool_name]
         others = [tool for tool in tools if tool not in right]
         if (right or row.expect == _NOTHING_FITS) and not row.steps and not row.context:
-            for _ in range(_OFFERS_PER_ROW if row.tag == "choice" else 1):
-                # Tools for the same thing stand together in a file, and make the hardest rivals.
-                at = tools.index(right[0]) if right else rng.randrange(len(others))
-                near = others[max(at - 2, 0) : at + 2]
-                rivals = rng.sample(near, 1) + rng.sample(others, rng.randrange(4))
+            near = _nearest(stage, request, others)
+            for turn in range(_OFFERS_PER_ROW if row.tag in ("choice", "near_miss") else 1):
+                rivals = [near[turn] if right else near[0], *rng.sample(others, rng.randrange(4))]
                 rivals = list({tool["name"]: tool for tool in rivals}.values())
                 offers.append((right + rivals[: rng.randrange(not right, 5)], row.expect))
-                offers.append((rivals[rng.randrange(len(rivals)) :], _NOTHING_FITS))
+                offers.append((rivals, _NOTHING_FITS))
         for offered, expect in offers:
-            yield Case(request, read_catalogue(msgspec.msgpack.encode(offered)), expect)
+            yield Case(request, _catalogue(offered), expect)
 
 
-def fit_choice(
-    groups: Sequence[tuple[Sequence[Evidence], int]], penalty: float
-) -> dict[str, float]:
-    """Conditional logit by Newton's method: each group is some options and the right one's place."""
+def fit_choice(groups: Groups, penalty: float) -> dict[str, float]:
+    """Evidence whose weight comes out against common sense is only echoing other evidence, which
+    would not hold on another plant. It is dropped, and the rest is fitted again."""
     names = sorted({name for options, _ in groups for option in options for name in option})
+    while True:
+        fitted = _newton(groups, names, penalty)
+        sensible = [n for n in names if n == "bias" or (fitted[n] < 0) == (n in AGAINST)]
+        if sensible == names:
+            return fitted
+        names = sensible
+
+
+def _newton(groups: Groups, names: list[str], penalty: float) -> dict[str, float]:
+    """Conditional logit by Newton's method: each group is some options and the right one's place."""
     tables = [np.array([[o.get(n, 0.0) for n in names] for o in own]) for own, _ in groups]
     spread = np.concatenate([table[table.any(axis=1)] for table in tables]).std(axis=0)
     ridge = np.diag(penalty * np.maximum(spread, 0.1) ** 2)
@@ -118,7 +138,7 @@ def fit_all(stage: ModelStage, cases: Sequence[Case]) -> None:
     outcomes = defaultdict(list)
     for request, catalogue, expect in cases:
         proposal = stage.propose(request, catalogue, time.monotonic() + 600, None)
-        verdict = gate.decide(proposal, request, catalogue, Thresholds(read=0, write=0))
+        verdict = gate.decide(proposal, request, catalogue, Thresholds(clarify=0, read=0, write=0))
         if proposal.calibration:
             kind, evidence = proposal.calibration
             outcomes[kind].append((evidence, score_decision(expect, verdict, {}).right))
@@ -133,7 +153,7 @@ def main() -> None:
     given = parser.parse_args()
     stage = ModelStage(open_runner(Start(given.bundle, "sim", 0, None, 60), lambda _: None))
     rng = random.Random(0)
-    cases = [case for plant in given.plants for case in cases_of(plant, rng)]
+    cases = [case for plant in given.plants for case in cases_of(plant, stage, rng)]
     fit_all(stage, cases)
     path = Path(weights.__file__).with_name("weights.json")
     path.write_text(json.dumps(weights.WEIGHTS, indent=2, sort_keys=True) + "\n")

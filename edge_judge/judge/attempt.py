@@ -66,7 +66,8 @@ class Attempt:
             return why
         if not self.ask.renewed:
             return "a follow-up does not repeat a command unless it says so"
-        return next(filter(None, (self._scrutiny(b).hedge() for b in self.bindings[1:])), None)
+        later = [self._scrutiny(binding) for binding in self.bindings[1:]]
+        return next(filter(None, (s.hedge() or s.doubtful_text() for s in later)), None)
 
     def _scrutiny(self, binding: Binding) -> Scrutiny:
         return Scrutiny(binding.sentence, self.profile, binding.claimed)
@@ -160,7 +161,7 @@ def _foreign_label(token: Token, sentence: Sentence, unknown: list[Token]) -> st
 
 def _is_named_without_value(parameter: Parameter, tried: Attempt) -> bool:
     """ "Start it at full speed" asks for a speed, so leaving that out would be a guess."""
-    if tried.profile.tool.risk == "read" or parameter.kind not in ("number", "choice", "code"):
+    if tried.profile.tool.risk == "read" or parameter.kind == "flag":
         return False
     others = (p.labels for p in tried.profile.parameters if p is not parameter)
     names = parameter.names.difference(tried.profile.name_terms, *others)

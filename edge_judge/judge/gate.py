@@ -53,8 +53,7 @@ def decide(
     verdict.missing = [name for name in dict.fromkeys([*proposal.missing, *faults]) if name]
     if proposal.decision == "escalate":
         return verdict
-    # A question back to the user acts on nothing, so it needs no more confidence than a read.
-    least = thresholds.read if proposal.decision == "clarify" else thresholds.of(tool)
+    least = thresholds.clarify if proposal.decision == "clarify" else thresholds.of(tool)
     if proposal.source == "model" and proposal.confidence < least:
         return overrule("escalate", f"Its confidence is below the threshold of {least:g}.")
     if tool.risk != "read":

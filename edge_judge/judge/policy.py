@@ -13,8 +13,9 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 class Thresholds(Struct, forbid_unknown_fields=True):
     """The least confidence at which a model's proposal stands."""
 
-    read: Probability = 0.5
-    write: Probability = 0.8
+    clarify: Probability = 0.5  # a question back to the user acts on nothing
+    read: Probability = 0.7
+    write: Probability = 0.85
     tools: dict[str, Probability] = {}
 
     def of(self, tool: Tool) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from edge_judge.judge import schema
 from edge_judge.judge.arguments.parameter import Parameter, read_parameter
-from edge_judge.judge.language.lexicon import is_chinese, opposites
+from edge_judge.judge.language.lexicon import is_chinese, neighbours, opposites
 from edge_judge.judge.language.sentence import LOOKING, PREAMBLE, Sentence
 from edge_judge.judge.language.tokens import Token, name_as_words, normalise
 from edge_judge.judge.tools import Tool
@@ -40,7 +40,11 @@ class Profile:
         verb = next((t for t in named if meant & {*t.actions}), None)
         verb = verb or next(iter(named or described), None)
         self.actions = frozenset(verb.actions[:1] if verb else ())
-        self.opposites = opposites(self.actions)
+        if not named and verb and verb.keys[-1:] in (("report",), ("return",)):  # "Returns the..."
+            self.actions = frozenset({"read"})
+        self.actions |= {"read"} if tool.risk == "read" else set()
+        self.neighbours = neighbours(self.actions)
+        self.opposites = frozenset() if tool.risk == "read" else opposites(self.actions)
         self.reads = tool.risk == "read" or bool(self.actions & LOOKING)
         self.known_to_act = tool.risk != "read" and not self.reads and bool(self.actions)
         self.subject = [t for t in self.name.content if t is not verb]
@@ -53,6 +57,9 @@ class Profile:
         }
         self.name_terms = keys_of(self.name.tokens)
         self.lead_terms = self.name_terms | keys_of(t for s in self.leads for t in s.tokens)
+        self.languages = {
+            is_chinese(t.text) for s in (*sentences, *self.examples) for t in s.content
+        }
         self.kin_terms: frozenset[str] = frozenset()  # of other tools for the same thing
         self._described = keys_of(t for s in sentences for t in s.tokens)
 
@@ -60,10 +67,13 @@ class Profile:
     def parameters(self) -> list[Parameter]:
         found, required = schema.properties(self.tool.parameters)
         names = sorted({*found, *required}, key=lambda name: (name not in required, name))
-        return [
+        parameters = [
             read_parameter(name, found.get(name, {}), name in required, self.tool.parameters)
             for name in names[:_MOST_PARAMETERS]
         ]
+        for parameter in parameters:
+            parameter.subject = keys_of(self.subject) - parameter.names
+        return parameters
 
     @cached_property
     def own_terms(self) -> frozenset[str]:

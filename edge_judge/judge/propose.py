@@ -36,11 +36,11 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
     proposal, best = outline(ranking), ranking.best
     tried = best.attempt
     objection = tried.objection()
-    evidence = {"fits": log_odds(ranking.fits), "share": log_odds(best.share)}
+    evidence = {"chosen": log_odds(ranking.fits * best.share)}
     if ranking.fits < LIKELY:
         proposal.decision, proposal.doubtful = "no_tool", ranking.fits > 1 - _SURE
         proposal.thought = f"No tool fits; the nearest is {best.name}."
-        return calibrate(proposal, "no_tool", {"fits": evidence["fits"]})
+        return calibrate(proposal, "no_tool", {"unfit": log_odds(1 - ranking.fits)})
 
     proposal.tool_name, proposal.args, proposal.missing = best.name, args, tried.missing
     proposal.commanded = not objection
@@ -54,6 +54,7 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
         proposal.decision = "clarify"
     else:
         proposal.decision = "call_tool"
-        return calibrate(proposal, "call", evidence | {"unknown": best.evidence["unknown_share"]})
+        evidence["guessed_text"] = best.evidence["guessed_text"]
+        return calibrate(proposal, "call", evidence)
     hedged = bool(objection and objection.endswith(tuple(HEDGES.values())))
     return calibrate(proposal, "proposal", evidence | {"hedged": float(hedged)})

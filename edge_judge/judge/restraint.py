@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import PREAMBLE, Sentence
+from edge_judge.judge.language.spelling import is_abbreviation
 from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.profile import Profile
 from edge_judge.judge.vocabulary import is_known, is_part_of_a_name
@@ -55,7 +56,10 @@ class Scrutiny:
             stray = self._stray(clause, _IN_A_COMMAND, clause in orders)
             if stray and (clause in orders or not self._tells_of_trouble(clause)):
                 return f"{stray.text!r} is not accounted for"
-        return next(filter(None, map(self._doubtful_text, clauses)), None)
+        return self.doubtful_text()
+
+    def doubtful_text(self) -> str | None:
+        return next(filter(None, map(self._doubtful_text, self.sentence.clauses)), None)
 
     def hedge(self) -> str | None:
         """The plainest sign that the action is only being talked about."""
@@ -168,9 +172,15 @@ class Scrutiny:
             return bool(
                 token.roles & allowed
                 or token.text in _HARMLESS_MARKS
+                or (token.text == "吗" and "request" in self.sentence.roles)
                 or is_part_of_a_name(token, self.sentence, profile)
             )
-        return is_known(token, profile)
+        return is_known(token, profile) or self._abbreviates_a_label(token)
+
+    def _abbreviates_a_label(self, token: Token) -> bool:
+        following = next(self.sentence.after(token), None)
+        owner = self.claimed.get(following) if following else None
+        return bool(owner and is_abbreviation(token, owner.names))
 
     def _tells_of_trouble(self, clause: list[Token]) -> bool:
         """A reason may stand beside a command, if it is plainly one and names no other action."""
@@ -193,7 +203,7 @@ class Scrutiny:
         marks = self.sentence.tokens[max(text[0].index - 1, 0)]
         if any(token.roles & {"correction", "then"} for token in text):
             return f"{self.sentence.between(text[0], text[-1])!r} may be more than a description"
-        if marks.text in (":", "=") or "label" in marks.roles:
+        if marks.text in (":", "=") or "label" in marks.roles | text[0].roles:
             return None
         owner = self.claimed[text[0]]
         if owner and owner.prose:
@@ -205,7 +215,10 @@ class Scrutiny:
         elif not any(token.text.endswith("ly") for token in text):
             # A name is the verb's object, or follows a preposition or a count.
             leads_in = marks.roles & _BEFORE_A_VALUE or marks.actions or marks in self.claimed
-            if text[0].index and leads_in and not self._follows_an_identifier(marks):
+            whole = (
+                len(text) == len(self.sentence.clauses[text[0].clause]) == len(self.sentence.tokens)
+            )
+            if whole or (text[0].index and leads_in and not self._follows_an_identifier(marks)):
                 return None
         return f"{self.sentence.between(text[0], text[-1])!r} is not clearly {owner and owner.name}"
 

@@ -8,10 +8,11 @@ from edge_judge.judge.arguments.offers import Offer, cue_of, offers
 from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.language.tokens import Token, terms
+from edge_judge.judge.language.tokens import Token, character_pairs
 from edge_judge.judge.profile import Profile
 
 _ENOUGH_EVIDENCE = 1.1
+_NAMED = 3.8  # the evidence for an option that is spelled out
 _TIE = 0.05
 
 
@@ -66,9 +67,12 @@ def bind(sentence: Sentence, profile: Profile) -> Binding:
         key=lambda offer: (-offer.evidence, offer.first.index),
     )
     for last_round in (False, True):
+        contested: set[Token] = set()  # a tie may break once other values have their places
         for offer in strong:
-            if binding.is_free(offer):
+            if binding.is_free(offer) and offer.first not in contested:
                 _settle(binding, offer, strong, last_round)
+                if not binding.has(offer.parameter):
+                    contested.add(offer.first)
     for name, own in binding.values.items():  # in the order of the request
         places = {repr(o.value): o.first.index for o in strong[::-1] if o.parameter.name == name}
         own.sort(key=lambda value: places[repr(value)])
@@ -108,7 +112,8 @@ def _settle(binding: Binding, offer: Offer, strong: list[Offer], last_round: boo
     if offer.value not in binding.values.get(parameter.name, [offer.value]):
         mine = [token for token, owner in binding.claimed.items() if owner is parameter]
         if not any(_listed(binding.sentence, token, offer.first, parameter) for token in mine):
-            if offer.evidence < 3.5 and parameter.options:
+            named = any(o.evidence >= _NAMED for o in strong if o.parameter is parameter)
+            if parameter.options and named and offer.evidence < _NAMED:
                 return  # a word that only suggests an option yields to one that names another
             binding.unclear.add(parameter.name)
     binding.take(offer)
@@ -164,12 +169,17 @@ def _bind_flag(binding: Binding, parameter: Parameter) -> None:
     named = [t for t in sentence.content if any({*t.keys} & {*word.keys} for word in words)]
     complete = all(any({*t.keys} & {*word.keys} for t in named) for word in words)
     if not named:
-        described = terms(" ".join(head for head in parameter.heads if is_chinese(head)))
-        named = [t for t in sentence.content if {*t.keys} & described and not t.actions]
-        complete = 2 * len({key for t in named for key in t.keys} & described) >= len(described)
-    if not (named := [token for token in named if token not in binding.claimed]):
-        return
+        head = "".join(filter(is_chinese, parameter.heads)).removeprefix("是否")
+        described = {*character_pairs(head, 0, len(head))}
+        pairs = {t: {*character_pairs(sentence.lower, t.start, t.end)} for t in sentence.tokens}
+        named = [t for t in sentence.tokens if pairs[t] & described and not t.actions]
+        complete = 2 * len(described.intersection(set().union(*pairs.values()))) >= len(described)
     exclusive = any("only" in token.roles for token in parameter.name_tokens)
+    named = [t for t in named if t not in binding.claimed and "only" not in t.roles]
+    if not named:
+        if exclusive and "only" in sentence.roles:
+            binding.doubts.append(f"it is unclear whether {parameter.name} is meant")
+        return
     if exclusive:
         complete = "only" in sentence.roles
     earlier = [t for t in list(sentence.before(named[0]))[:3] if t.roles & {"without", "negation"}]

@@ -44,6 +44,8 @@ def _take(binding: Binding, parameter: Parameter, span: list[Token]) -> None:
         owner = binding.claimed.get(token)
         if owner and owner is not parameter:
             binding.doubts.append(f"{token.text!r} may be {owner.name} or part of {parameter.name}")
+    if parameter.formatted and not quoted:
+        binding.doubts.append(f"{parameter.name} has a format of its own")
     binding.take(Offer(parameter, span[0], span[-1], binding.sentence.between(first, last), 0))
 
 
@@ -112,8 +114,9 @@ def _names(binding: Binding, profile: Profile) -> list[list[Token]]:
     spans = []
     for clause in binding.sentence.clauses:
         foreign = [_is_foreign(token, binding, profile) for token in clause]
-        for place, token in enumerate(clause[1:-1], 1):  # the hyphen of "o-ring"
-            foreign[place] |= token.text in "-/" and foreign[place - 1] and foreign[place + 1]
+        for place, token in enumerate(clause[1:-1], 1):
+            inner = token.text in "-/" or _may_be_in_a_noun(token, binding)
+            foreign[place] |= inner and foreign[place - 1] and foreign[place + 1]
         for is_name, run in groupby(zip(foreign, clause, strict=True), key=lambda pair: pair[0]):
             span = [token for _, token in run]
             size = sum(len(t.text) / 2 if is_chinese(t.text) else 1 for t in span)
@@ -124,12 +127,26 @@ def _names(binding: Binding, profile: Profile) -> list[list[Token]]:
     return spans
 
 
+def _may_be_in_a_noun(token: Token, binding: Binding) -> bool:
+    """Most one-character grammar words also occur inside Chinese nouns."""
+    single = len(token.text) == 1 and is_chinese(token.text)
+    return single and token.text not in "的和与及里在还有是把给" and token not in binding.claimed
+
+
 def _doubt_edges(binding: Binding, profile: Profile, span: list[Token]) -> None:
-    """A name that runs straight into one of the tool's nouns may include it."""
-    following = next(binding.sentence.after(span[-1]), None)
-    if following and following.is_content and following.text.isascii() and not following.roles:
-        if following not in binding.claimed and profile.name_terms.isdisjoint(following.keys):
-            binding.doubts.append(f"{following.text!r} may be part of a name")
+    """Where a name runs straight into other words, its ends are a guess."""
+    sentence = binding.sentence
+    before, after = list(sentence.before(span[0]))[:2], list(sentence.after(span[-1]))[:1]
+    if is_chinese(span[-1].text):
+        unsure = [t for t in span[-1:] if t.actions]
+        unsure += [t for t in before if _is_foreign(t, binding, profile)]
+        unsure += [t for t in before[:1] + after if t.is_content and len(t.text) == 1]
+    else:
+        unsure = [t for t in before[:1] if t.is_content and t not in sentence.verbs]
+        unsure += [t for t in after if t.is_content and profile.name_terms.isdisjoint(t.keys)]
+    for token in unsure:
+        if token not in binding.claimed and not token.roles:
+            binding.doubts.append(f"{token.text!r} may be part of a name")
 
 
 def _remarks(binding: Binding, profile: Profile) -> list[list[Token]]:

@@ -12,7 +12,7 @@ from edge_judge.judge.arguments.parameter import Option, Parameter
 from edge_judge.judge.catalogue import validator_for
 from edge_judge.judge.language.lexicon import is_chinese, stem
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.language.spelling import is_misspelling
+from edge_judge.judge.language.spelling import is_abbreviation, is_misspelling
 from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.language.units import convert
 
@@ -110,12 +110,14 @@ def _labelled(sentence: Sentence, first: Token, last: Token, parameter: Paramete
         if not token.is_content and not is_chinese(token.text[:1]) or token.is_value:
             break
         after = max(after, _label_strength(token, parameter) - distance * 0.2)
-        if not (is_chinese(token.text) or counts) or (token.roles and not token.is_content):
+        if token.roles and not token.is_content:
+            break
+        if not (is_chinese(token.text) or counts or (not parameter.identifier and distance < 1)):
             break
     if counts and after:
         return after + 0.5
     chinese = bool(later and is_chinese(later[0].text) and parameter.identifier)
-    return max(before * (0.6 if counts else 1), after * (1.05 if chinese else 0.5))
+    return max(before * (0.6 if counts else 1), after * (1.05 if chinese else 0.55))
 
 
 def _label_strength(token: Token | None, parameter: Parameter) -> float:
@@ -123,11 +125,15 @@ def _label_strength(token: Token | None, parameter: Parameter) -> float:
         return 0
     if not parameter.names.isdisjoint(token.keys):
         return 3
+    measured = parameter.unit and parameter.unit.dimension != "count"
+    if measured and not parameter.subject.isdisjoint(token.keys):
+        return 0  # what the whole tool is about says nothing of which quantity this is
     if not parameter.labels.isdisjoint(token.keys):
         return 3 if is_chinese(token.text) else 2.4
     if is_chinese(token.text):
         return 2 if token.is_content and token.text in parameter.characters else 0
-    return 2 if token.is_content and is_misspelling(token, parameter.labels) else 0
+    alike = is_misspelling(token, parameter.labels) or is_abbreviation(token, parameter.names)
+    return 2 if alike else 0
 
 
 def _mentions(
@@ -198,6 +204,8 @@ def _named_option(
     for token in sentence.tokens:
         if token.actions and any(f"!{action}" in option.meanings for action in token.actions):
             yield token, token, option.value, 3.5 if token in sentence.verbs else 3
+        elif token.keys and token.keys[-1] in parameter.subject - stems:
+            continue  # the "cold" of a cold room does not ask for its temperature
         elif not option.meanings.isdisjoint(token.keys):
             yield token, token, option.value, 3
         elif token.keys and token.text.isascii() and token.keys[-1] in stems:

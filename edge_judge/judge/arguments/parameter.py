@@ -63,6 +63,8 @@ class Parameter:
     unit: Unit | None = None
     identifier: bool = False  # it picks out a thing, as a machine's number does
     prose: bool = False  # a sentence, not a name
+    subject: frozenset[str] = frozenset()  # the words in the name of its tool
+    formatted: bool = False  # text that must be written in some way of its own
     options: list[Option] = field(default_factory=list)
 
     def takes(self, unit: Unit) -> bool:
@@ -118,6 +120,7 @@ def read_parameter(
     elif parameter.kind == "flag":
         parameter.options = _switch_options(parameter.name_tokens)
     parameter.identifier |= parameter.kind == "code"
+    parameter.formatted = parameter.kind == "text" and bool(re.search("format|格式", description))
     parameter.prose = parameter.kind == "text" and bool(_PROSE.search(" ".join([words, *heads])))
     return parameter
 

@@ -11,6 +11,17 @@ from edge_judge.judge.language.tokens import Token
 
 Evidence = dict[str, float]
 
+# Evidence that speaks against a tool. All the rest speaks for it, and a fit may not say otherwise.
+AGAINST = frozenset(
+    {
+        *("name_words_absent", "unknown_share", "measure_foreign", "opposite_verb", "verb_unsaid"),
+        *("asks_of_an_actor", "orders_a_reader", "values_unexplained", "required_absent"),
+        *("lacking_and_strange", "guessed_text", "text_absent"),
+    }
+)
+# People often leave these verbs out ("heating to 20"), but never "cancel" or "pause".
+_IMPLIED = LOOKING | {"set", "start", "create"}
+
 
 def _size(token: Token) -> float:
     """In words. A Chinese character is about half of one."""
@@ -33,36 +44,98 @@ def shared_words(ask: Ask, index: Index) -> list[float]:
 
 
 def word_evidence(tried: Attempt) -> Evidence:
+    return _nouns(tried) | _verbs(tried) | _arguments(tried)
+
+
+def _is_proper(token: Token, tried: Attempt) -> bool:
+    """A capital inside a sentence marks a name, which is a value and not a topic."""
+    first = tried.ask.chain[0]
+    inside = 0 < token.index < len(first.tokens) and first.tokens[token.index] is token
+    opens = inside and first.tokens[token.index - 1].text in ".?!"
+    return inside and not opens and first.text[token.start].isupper()
+
+
+def _nouns(tried: Attempt) -> Evidence:
     ask, profile = tried.ask, tried.profile
-    first = ask.chain[0]
     said = {key for token in ask.words for key in token.keys}
+    measures = {key for key in said if key.startswith("@")}
     named = [not said.isdisjoint(token.keys) for token in profile.subject]
     described = {t.keys: _size(t) for t in ask.words if not profile.lead_terms.isdisjoint(t.keys)}
-    claimed = {token for binding in tried.bindings for token in binding.claimed}
-    verbs = [verb for verb in first.verbs if not verb.roles - {"softener", "link"}]
-    options = {t for b in tried.bindings for t, owner in b.claimed.items() if owner.options}
-    own = any(profile.is_own_verb(verb) or verb in options for verb in verbs)
-    acting = [verb for verb in verbs if not LOOKING & {*verb.actions} and len(verb.roles) == 0]
-    opposed = any(profile.opposites & {*t.actions} for t in first.tokens if t not in claimed)
-    required = [p for p in profile.parameters if p.required and p.kind not in ("text", "other")]
-    guessed = {name for binding in tried.bindings for name in binding.unlabelled}
-    unknown = sum(map(_size, tried.unknown))
-    measures = {key for key in said if key.startswith("@")}
+    size = max(sum(map(_size, ask.words)), 1)
+    # Words in a language that the tool was not described in cannot be expected to match.
+    readable = [t for t in ask.words if is_chinese(t.text) in profile.languages]
+    legible = sum(map(_size, readable)) / size
+    unknown = sum(_size(t) for t in tried.unknown if t in readable and not _is_proper(t, tried))
+    # What is asked for comes first in English: "the area of a cone" is not about its volume.
+    focus = next((t for t in readable if not (t.roles or t.actions or is_chinese(t.text))), None)
     return {
+        "other_language": 1 - legible,
         "name_share": sum(named) / len(named) if named else 0.0,
-        "name_words_absent": math.log1p(named.count(False)),
+        "name_words_absent": math.log1p(named.count(False)) * legible,
         "description_words": math.log1p(sum(described.values())),
-        "unknown_share": unknown / max(sum(map(_size, ask.words)), 1),
+        "description_share": sum(described.values()) / size,
+        "unknown_share": unknown / size,
+        "focus_known": float(bool(focus and not profile.terms.isdisjoint(focus.keys))),
         "measure_known": float(bool(measures & profile.terms)),
         "measure_foreign": float(bool(measures - profile.terms)),
-        "own_verb": float(own and not profile.reads and not first.is_question),
-        "own_verb_reads": float(own and profile.reads),
-        "opposite_verb": float(opposed and not own),
-        "asks_of_an_actor": float(first.asks and profile.known_to_act),
-        "orders_a_reader": float(bool(acting) and not first.asks and profile.reads and not own),
-        "values_bound": math.log1p(len(tried.values.keys() - guessed)),
-        "values_unexplained": math.log1p(len(tried.strays)),
-        "required_absent": math.log1p(
-            sum(p.name not in tried.values and p.name not in tried.unclear for p in required)
-        ),
+        "lacking_and_strange": math.log1p(unknown) * bool(_lacking(tried)),
+    }
+
+
+def _verbs(tried: Attempt) -> Evidence:
+    first, profile = tried.ask.chain[0], tried.profile
+    claimed = tried.bindings[0].claimed
+    verbs = [
+        verb
+        for verb in first.verbs
+        if not verb.roles - {"softener", "link"}
+        and (profile.is_own_verb(verb) or profile.lead_terms.isdisjoint(verb.keys))
+    ]
+    own = any(profile.is_own_verb(v) or (v in claimed and claimed[v].options) for v in verbs)
+    near = any(profile.neighbours & {*verb.actions} for verb in verbs)
+    acting = any(not LOOKING & {*verb.actions} and not verb.roles for verb in verbs)
+    opposed = any(profile.opposites & {*t.actions} for t in first.tokens if t not in claimed)
+    ordered = not profile.reads and not first.is_question
+    found = {
+        "own_verb": own and ordered,
+        "own_verb_reads": own and profile.reads,
+        "near_verb": near and ordered and not own,
+        "opposite_verb": opposed and not own,
+        "verb_unsaid": bool(profile.actions - _IMPLIED) and not (own or near or profile.reads),
+        "asks_a_reader": first.is_question and profile.reads,
+        "asks_for_its_state": first.asks_for_a_state and "@state" in profile.lead_terms,
+        "asks_of_an_actor": first.asks and profile.known_to_act,
+        "orders_a_reader": acting and not first.asks and profile.reads and not own,
+    }
+    return {name: float(bool(holds)) for name, holds in found.items()}
+
+
+def _lacking(tried: Attempt) -> int:
+    """Required values for which the request has not even a candidate."""
+    absent = [p for p in tried.profile.parameters if p.name in tried.missing]
+    typed = sum(p.kind not in ("text", "other") and p.name not in tried.unclear for p in absent)
+    return max(typed - len(tried.strays), 0)
+
+
+def _arguments(tried: Attempt) -> Evidence:
+    guessed = {name for binding in tried.bindings for name in binding.unlabelled}
+    bound = [p for p in tried.profile.parameters if p.name in tried.values.keys() - guessed]
+    swallowed = [
+        token
+        for binding in tried.bindings
+        for token, owner in binding.claimed.items()
+        if owner.kind == "text" and owner.name in guessed
+    ]
+    absent = [p for p in tried.profile.parameters if p.name in tried.missing]
+    # Free text can hold anything, so an id that lands in it alone is as good as unexplained.
+    strays = len(tried.strays) + (len(swallowed) == 1 and swallowed[0].is_value)
+    names = any(_is_proper(token, tried) for token in tried.unknown) or bool(tried.strays)
+    return {
+        "values_bound": math.log1p(len(bound)),
+        "id_bound": float(any(parameter.identifier for parameter in bound)),
+        "values_unexplained": math.log1p(max(strays - len(absent), 0)),
+        "values_for_the_taking": float(bool(absent) and names),
+        "required_absent": math.log1p(_lacking(tried)),
+        "text_absent": float(any(p.kind == "text" for p in absent) and not names),
+        "guessed_text": float(bool(swallowed)),
     }

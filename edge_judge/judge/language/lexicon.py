@@ -76,6 +76,14 @@ STEMS = {
 
 
 def opposites(actions: Iterable[str]) -> frozenset[str]:
+    return _paired_with(actions, _meanings["opposites"])
+
+
+def neighbours(actions: Iterable[str]) -> frozenset[str]:
+    return _paired_with(actions, _meanings["neighbours"])
+
+
+def _paired_with(actions: Iterable[str], listed: list[list[str]]) -> frozenset[str]:
     given = set(actions)
-    pairs = [*_meanings["opposites"], *map(reversed, _meanings["opposites"])]
+    pairs = [*listed, *(pair[::-1] for pair in listed)]
     return frozenset(other for one, other in pairs if one in given) - given

@@ -55,7 +55,7 @@ def number_at(text: str, position: int) -> tuple[Number, int] | None:
         elif unit and unit.dimension == "time" and text[end : end + 1] == "半":
             value, end = value + Fraction(1, 2), end + 1
         value *= {"万": 10_000, "千": 1000}.get(match["scale"], 1) * (-1 if match["minus"] else 1)
-    incidental = match[0] in ("一", "one", "first") and (not unit or unit.dimension == "count")
+    incidental = match[0] in ("一", "one") and (not unit or unit.dimension == "count")
     return Number(value, unit, ordinal, incidental), end
 
 

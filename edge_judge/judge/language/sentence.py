@@ -12,6 +12,7 @@ LOOKING = frozenset({"read", "calculate"})
 _PARTICLES = {"on": "turn on", "off": "turn off", "up": "turn up", "down": "turn down"}
 # These take their meaning from a particle that may come much later: "turn the fan off".
 _LIGHT_VERBS = frozenset({"turn", "switch", "power", "shut", "put", "fire", "spin", "take"})
+_STATEFUL = frozenset({"start", "stop", "open", "close", "lock", "unlock", "pause"})
 _BEFORE_A_VERB = PREAMBLE | {"break", "and", "then", "to", "person", "only", "musing", "filler"}
 
 
@@ -67,6 +68,15 @@ class Sentence:
         opening = next((t for t in self.tokens if not t.roles & PREAMBLE), None)
         inverted = bool(opening and "auxiliary" in opening.roles and opening.text.isascii())
         return inverted or "question" in self.roles or self.text.endswith("?")
+
+    @cached_property
+    def asks_for_a_state(self) -> bool:
+        """As "is it open?" and 开着吗 do, with a verb's word for the state that it leaves."""
+        stative = (
+            token.text in ("on", "off", "着") or _STATEFUL.intersection(token.actions[:1])
+            for token in self.tokens[1:]
+        )
+        return self.is_question and "musing" not in self.roles and any(stative)
 
     @cached_property
     def asks(self) -> bool:

@@ -19,6 +19,13 @@ def is_misspelling(token: Token, stems: Iterable[str]) -> bool:
     )
 
 
+def is_abbreviation(token: Token, stems: Iterable[str]) -> bool:
+    """As "comp" is of "compressor". It is trusted only right beside a number."""
+    short = token.text
+    plain = len(short) >= 3 and token.is_content and not (token.actions or token.roles)
+    return plain and any(len(known) > len(short) + 1 and known.startswith(short) for known in stems)
+
+
 def _one_slip(one: str, other: str) -> bool:
     same = next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), None)
     if same is None:

@@ -25,9 +25,9 @@ UNITS = {
 }
 PERIOD = alternatives(name for name, unit in UNITS.items() if unit.dimension == "time")
 _DEGREES = {"celsius", "fahrenheit"}
-# 升 and 转 are verbs too, as in 升到.
+# Some units also begin other words, as in 升到 and 只看.
 _UNIT = re.compile(
-    rf"(?![升转][到至高温移运])({alternatives(UNITS)})(?:(?: ?/ ?| per | an? |每)({PERIOD}))?"
+    rf"(?![升转][到至高温移运]|只[看要查列显])({alternatives(UNITS)})(?:(?: ?/ ?| per | an? |每)({PERIOD}))?"
 )
 
 
