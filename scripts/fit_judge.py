@@ -2,8 +2,8 @@
 
     python scripts/fit_judge.py BUNDLE tests/plants/dairy tests/plants/warehouse tests/plants/office
 
-A plant is a folder with tools.json and cases.jsonl. Each plain row is also offered a few tools, the
-nearest and some at random, with and without the right one, since callers' catalogues come in every size.
+A plant is a folder with tools.json and cases.jsonl. Callers' catalogues come in every size, so
+each plain row is also offered a few tools, near and random, with and without the right one.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def _catalogue(tools: list[Any]) -> Catalogue:
 
 
 def _nearest(stage: ModelStage, request: JudgeRequest, tools: list[Any]) -> list[Any]:
-    """The three tools whose descriptions are nearest in meaning, which no fitted constant decides."""
+    """The three tools nearest in meaning, which no fitted constant decides."""
     ranked = stage.rank_parts(request, _catalogue(tools), time.monotonic() + 600, None)[0].tools
     names = [r.name for r in sorted(ranked, key=lambda r: -r.evidence["description"])[:3]]
     return [tool for name in names for tool in tools if tool["name"] == name]
@@ -93,7 +93,7 @@ def fit_choice(groups: Groups, penalty: float) -> dict[str, float]:
 
 
 def _newton(groups: Groups, names: list[str], penalty: float) -> dict[str, float]:
-    """Conditional logit by Newton's method: each group is some options and the right one's place."""
+    """Conditional logit by Newton's method: a group is some options and the right one's place."""
     tables = [np.array([[o.get(n, 0.0) for n in names] for o in own]) for own, _ in groups]
     spread = np.concatenate([table[table.any(axis=1)] for table in tables]).std(axis=0)
     ridge = np.diag(penalty * np.maximum(spread, 0.1) ** 2)

@@ -115,6 +115,7 @@ class Requirement(NamedTuple):
     def failure(self, report: dict[str, Any]) -> str | None:
         """A figure that could not be measured fails: an empty test must not pass."""
         groups = [report[f"by_{kind}"].get(self.group) for kind in GROUPS]
+        found: dict[str, float]
         found = next(filter(None, groups), {}) if self.group else report["overall"]
         if self.figure not in found:
             return f"{self.written}: no row measures it"

@@ -144,13 +144,13 @@ def _add_doubts(tried: Attempt) -> None:
         tried.doubts.append("it has several lists of values")
     for binding in tried.bindings:
         for token, owner in binding.claimed.items():
-            if owner.identifier and owner.name in binding.unlabelled:
-                if noun := _foreign_label(token, binding.sentence, tried.unknown):
-                    tried.doubts.append(f"{token.text!r} numbers {noun!r}, not {owner.name}")
+            guessed = owner.identifier and owner.name in binding.unlabelled
+            if guessed and (noun := _foreign_label(token, binding.sentence, tried.unknown)):
+                tried.doubts.append(f"{token.text!r} numbers {noun!r}, not {owner.name}")
     for parameter in parameters:
-        if not parameter.required and parameter.name not in tried.values:
-            if _is_named_without_value(parameter, tried):
-                tried.unclear.add(parameter.name)
+        left_out = not parameter.required and parameter.name not in tried.values
+        if left_out and _is_named_without_value(parameter, tried):
+            tried.unclear.add(parameter.name)
 
 
 def _foreign_label(token: Token, sentence: Sentence, unknown: list[Token]) -> str:

@@ -12,7 +12,7 @@ from edge_judge.judge.tools import Tool, read_tool
 
 MAX_TOOLS = 1000
 MAX_TOOL_BYTES = 64 << 10
-_MOST_BACKTRACKING = 10_000
+_MOST_BACKTRACKING = 2000
 
 
 class Catalogue:

@@ -9,7 +9,7 @@ from edge_judge.errors import DeclinedError
 from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.choice.index import Index
 from edge_judge.judge.choice.meaning import Meaning
-from edge_judge.judge.choice.ranking import Ranking, rank
+from edge_judge.judge.choice.ranking import Allowance, Ranking, rank
 from edge_judge.judge.choice.second_opinion import consult_laya
 from edge_judge.judge.conversation import Ask
 from edge_judge.judge.gate import MOST_STEPS
@@ -26,7 +26,7 @@ from edge_judge.protocol import JudgeRequest
 
 # Both are well inside the silence after which a worker counts as stalled.
 _REQUEST_SLICE_S, _IDLE_SLICE_S = 0.08, 0.02
-_INDEXED_BYTES = 2 << 20  # of msgpack: the two largest catalogues, or hundreds of usual ones
+_INDEXED_BYTES = 1 << 20  # of msgpack: the largest catalogue, or a hundred usual ones
 
 
 class ModelStage:
@@ -94,11 +94,11 @@ class ModelStage:
         if (index := self._index(catalogue)).waiting:
             raise DeclinedError("deadline")
 
+        allowance = Allowance(deadline)
+        shortlist = [candidate.name for candidate in earlier.candidates] if earlier else []
+
         def rank_tools(ask: Ask) -> Ranking:
-            if time.monotonic() > deadline:
-                raise DeclinedError("deadline")
-            shortlist = [candidate.name for candidate in earlier.candidates] if earlier else []
-            ranking = rank(ask, index, self._meaning, deadline, shortlist)
+            ranking = rank(ask, index, self._meaning, allowance, shortlist)
             if not self._meaning:
                 part = msgspec.structs.replace(request, query=ask.text)
                 consult_laya(ranking, part, earlier, self._runner, deadline)
@@ -111,9 +111,9 @@ class ModelStage:
     ) -> Proposal:
         if steps := (request.steps or [])[-MOST_STEPS:]:
             checks = [grade(step, index) for step in steps]
-            if checks[-1] == "ok" and self._meaning:
-                if is_off_topic(steps[-1], request.query, index, self._meaning, deadline):
-                    checks[-1] = "irrelevant"
+            meaning = self._meaning if checks[-1] == "ok" else None
+            if meaning and is_off_topic(steps[-1], request.query, index, meaning, deadline):
+                checks[-1] = "irrelevant"
             return next_move(rankings, steps, checks, index)
         if rankings:
             return propose_for(rankings[0], rankings[0].best.attempt.calls[0])

@@ -25,11 +25,11 @@ def plan(query: Sentence, request: JudgeRequest, rank: Callable[[Ask], Ranking])
             return [ranking]
     whole = rank(conversation.alone(query))
     tried = whole.best.attempt
-    if tried.missing or whole.fits < LIKELY or not tried.values:
-        if ask := conversation.referring_back(query, turns):
-            ranking = rank(ask)
-            if ranking.fits >= LIKELY and len(ranking.best.attempt.values) > len(tried.values):
-                return [ranking]
+    incomplete = tried.missing or whole.fits < LIKELY or not tried.values
+    if incomplete and (ask := conversation.referring_back(query, turns)):
+        ranking = rank(ask)
+        if ranking.fits >= LIKELY and len(ranking.best.attempt.values) > len(tried.values):
+            return [ranking]
     if len(tried.ask.chain) == 1 and query.roles & {"and", "then", "break"}:
         joined = query.roles & {"and", "then"}
         if tried.strays or tried.unclear or (joined and (tried.unknown or not is_clear(whole))):

@@ -12,7 +12,7 @@ from edge_judge.judge.language.tokens import Token, name_as_words, normalise
 from edge_judge.judge.tools import Tool
 
 MOST_EXAMPLES = 8
-_MOST_PARAMETERS = 32
+_MOST_PARAMETERS, _MOST_OPTIONS = 32, 256
 _DESCRIPTION_CHARACTERS, _EXAMPLE_CHARACTERS = 600, 200
 _NEVER_A_NAME = frozenset({"if", "when", "not", "no", "or", "after", "before", "until", "is"})
 _SENTENCE_END = re.compile(r"[;\n]|\.(?: |$)")
@@ -67,12 +67,13 @@ class Profile:
     def parameters(self) -> list[Parameter]:
         found, required = schema.properties(self.tool.parameters)
         names = sorted({*found, *required}, key=lambda name: (name not in required, name))
-        parameters = [
-            read_parameter(name, found.get(name, {}), name in required, self.tool.parameters)
-            for name in names[:_MOST_PARAMETERS]
-        ]
-        for parameter in parameters:
+        parameters, options_left = [], _MOST_OPTIONS
+        for name in names[:_MOST_PARAMETERS]:
+            own, root = found.get(name, {}), self.tool.parameters
+            parameter = read_parameter(name, own, name in required, root, max(options_left, 0))
             parameter.subject = keys_of(self.subject) - parameter.names
+            options_left -= len(parameter.options)
+            parameters.append(parameter)
         return parameters
 
     @cached_property

@@ -1,6 +1,7 @@
 """Compare the steps taken with what the query asks for: finish, go on, retry or give up."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from edge_judge.judge.arguments.binding import bind
@@ -52,12 +53,12 @@ def next_move(
         proposal.result_check = check
         return proposal
     wanted = [(ranking, args) for ranking in rankings for args in ranking.best.attempt.calls]
-    if check == "ok" and any(last.tool_name == ranking.best.name for ranking in rankings):
-        if not any(_is_call(last, ranking, args) for ranking, args in wanted):
-            check = "irrelevant"  # the right tool, asked about the wrong thing
-            if profile and profile.tool.risk != "read":
-                why = f"{last.tool_name} acted on other values than the query gives."
-                return _conclude(rankings, "escalate", why, check)
+    right_tool = check == "ok" and any(last.tool_name == r.best.name for r in rankings)
+    if right_tool and not any(_is_call(last, ranking, args) for ranking, args in wanted):
+        check = "irrelevant"  # it was asked about the wrong thing
+        if profile and profile.tool.risk != "read":
+            why = f"{last.tool_name} acted on other values than the query gives."
+            return _conclude(rankings, "escalate", why, check)
     for ranking, args in wanted:
         if not any(_is_call(step, ranking, args) for step in done):
             return _go_on(ranking, args, steps, check)
@@ -129,7 +130,7 @@ def _answers_loosely(ranking: Ranking, done: Sequence[Step]) -> bool:
     more_to_do = "then" in query.roles or ("and" in query.roles and tried.unknown)
     if not used or more_to_do or ("condition" in query.roles and len(query.clauses) > 1):
         return False
-    given = [value for step in done for value in (step.args or {}).values()]
+    given = [value for step in done for value in islice((step.args or {}).values(), 32)]
     written = " ".join(lower(value[:200]) for value in given[:64] if isinstance(value, str))
     if any(
         token.text not in written and not (token.number and token.number.value in given)

@@ -4,11 +4,16 @@ A command is recognised, never assumed: it has the tool's verb where a command h
 every other word in it is accounted for. So a way of hedging that no list here foresaw still fails.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from edge_judge.judge.arguments.parameter import Parameter
-from edge_judge.judge.language.lexicon import is_chinese
+from edge_judge.judge.command_form import (
+    SET_IN_MOTION,
+    Claimed,
+    is_order,
+    relative_value,
+    sets_in_motion,
+    states_trouble,
+)
 from edge_judge.judge.language.sentence import PREAMBLE, Sentence
 from edge_judge.judge.language.spelling import is_abbreviation
 from edge_judge.judge.language.tokens import Token
@@ -31,16 +36,13 @@ _IN_A_COMMAND = PREAMBLE | {
 _IN_A_FRAGMENT = _IN_A_COMMAND | {"auxiliary", "break", "what_about"}
 _BEFORE_A_VALUE = frozenset({"link", "to", "from", "article", "number", "object"})
 _HARMLESS_MARKS = frozenset("-/#°%+")
-# "Get the pump running" is a command although its verb is inflected.
-_CAUSATIVES = frozenset({"get"})
-_SET_IN_MOTION = frozenset({"moving", "going", "running", "rolling", "started"})
 
 
 @dataclass
 class Scrutiny:
     sentence: Sentence
     profile: Profile
-    claimed: Mapping[Token, Parameter | None]  # None: matched by an operator's pattern
+    claimed: Claimed
 
     def objection(self) -> str | None:
         """Why this is not a direct command to use the tool, or None if it is one."""
@@ -49,7 +51,7 @@ class Scrutiny:
         if "?" in self.sentence.text and "request" not in self.sentence.roles:
             return "it is put as a question"
         clauses = [clause for clause in self.sentence.clauses if clause]
-        orders = [clause for clause in clauses if self._has_command_form(clause)]
+        orders = [c for c in clauses if is_order(c, self.profile, self.claimed, self._is_verb)]
         if not orders:
             return "it has no verb that orders this"
         for clause in clauses:
@@ -82,10 +84,10 @@ class Scrutiny:
         return bool(self.claimed) and not self._stray(tokens, _IN_A_FRAGMENT, True)
 
     def _hedges(self, token: Token, role: str) -> bool:
-        if owner := self.claimed.get(token):
-            # A fault is often a negation ("won't turn"), and quoted text is only text.
-            if owner.kind != "text" or role == "negation" or "quote" in self.sentence.roles:
-                return False
+        owner = self.claimed.get(token)
+        # A fault is often a negation ("won't turn"), and quoted text is only text.
+        if owner and (owner.kind != "text" or role == "negation" or "quote" in self.sentence.roles):
+            return False
         if role == "question" and token.text in "吗么" and "request" in self.sentence.roles:
             return False
         return not is_part_of_a_name(token, self.sentence, self.profile)
@@ -97,62 +99,18 @@ class Scrutiny:
             return bool(token.actions) and not self.profile.opposites & {*token.actions[:1]}
         if "set" in self.profile.actions and {"increase", "decrease"} & {*token.actions}:
             # "Raise it to 90" sets a value. "Raise it 90" and "by 90" do not.
-            later = self.sentence.after(token)
-            return any("to" in t.roles for t in later) and "by" not in self._texts()
+            return any("to" in later.roles for later in self.sentence.after(token))
         return self.profile.is_own_verb(token) and not (owner and owner.kind == "text")
-
-    def _texts(self) -> set[str]:
-        return {token.text for token in self.sentence.tokens}
-
-    def _has_command_form(self, clause: list[Token]) -> bool:
-        words = [token for token in clause if not token.roles & PREAMBLE]
-        if not words:
-            return False
-        if any(is_chinese(token.text[-1]) for token in clause):
-            return self._has_chinese_form(words)
-        if words[0].roles & {"link", "and"}:  # "on line 2 start the fan"
-            return any(self._is_verb(token) and token.actions for token in words[1:])
-        if self._is_verb(words[0]) or self._sets_in_motion(words):
-            return True
-        if "set" in words[0].actions and not words[0].inflected:  # "put zone 2 on auto"
-            return any(self._is_verb(token) for token in words[1:])
-        if "courtesy" in self.sentence.roles and words[-1].text in ("on", "off"):
-            return self._is_verb(words[-1])
-        return "set" in self.profile.actions and self._is_bare_setting(words)
-
-    def _sets_in_motion(self, words: Sequence[Token]) -> bool:
-        moving = any(token.text in _SET_IN_MOTION for token in words[2:])
-        return moving and words[0].text in _CAUSATIVES and "start" in self.profile.actions
-
-    def _is_bare_setting(self, words: Sequence[Token]) -> bool:
-        """As in "heater 2 to 170"."""
-        plain = not any(token.actions and not is_known(token, self.profile) for token in words)
-        return plain and len(words) > 2 and words[-2].text == "to" and words[-1] in self.claimed
-
-    def _has_chinese_form(self, words: list[Token]) -> bool:
-        verbs = [token for token in words if self._is_verb(token) and token.actions]
-        verbs = verbs or [token for token in words if self._is_verb(token)]
-        for place, token in enumerate(words):
-            if "completed" in token.roles:
-                # 把泵停了 is an order. 泵停了, 停了泵 and 把泵调到50了 are news.
-                ends = all(t.roles & {"softener"} for t in words[place + 1 :])
-                previous = [t for t in words[:place] if t.text != "掉"][-1:]
-                fronted = any("object" in t.roles for t in words[:place])
-                if not (ends and fronted and previous and previous[0] in verbs):
-                    return False
-        return bool(verbs)
 
     def _stray(self, words: list[Token], allowed: frozenset[str], verbal: bool) -> Token | None:
         """The first word that a command for this tool has no use for."""
-        moving = verbal and self._sets_in_motion(
-            [t for t in words if not t.roles & PREAMBLE] or words
-        )
+        idiom = SET_IN_MOTION if verbal and sets_in_motion(words, self.profile) else ()
         for token in words:
-            if token in self.claimed or (moving and token.text in _CAUSATIVES | _SET_IN_MOTION):
+            if token in self.claimed or token.text in idiom:
                 continue
             if not self._fits(token, allowed if verbal else allowed - {"completed"}, verbal):
                 return token
-        return None
+        return relative_value(words, self.profile, self.claimed)
 
     def _fits(self, token: Token, allowed: frozenset[str], verbal: bool) -> bool:
         profile = self.profile
@@ -193,7 +151,8 @@ class Scrutiny:
             or (token.is_value and token not in self.claimed)
             for token in clause
         )
-        return not about_acting and any("trouble" in token.roles for token in clause)
+        introduces = self.sentence.text[clause[-1].end :].lstrip().startswith(":")
+        return not about_acting and not introduces and states_trouble(clause)
 
     def _doubtful_text(self, clause: list[Token]) -> str | None:
         """Unmarked free text could be anything, a change of mind included."""
@@ -210,7 +169,9 @@ class Scrutiny:
             denied = any("negation" in t.roles for t in text[1:-1]) and not any(
                 token.roles & {"person", "pronoun"} for token in text
             )
-            if denied or any("trouble" in token.roles for token in text):
+            troubled = any("trouble" in token.roles for token in text)
+            # Both at once is "no leak", and so no fault at all.
+            if (denied or troubled) and not (troubled and any("negation" in t.roles for t in text)):
                 return None
         elif not any(token.text.endswith("ly") for token in text):
             # A name is the verb's object, or follows a preposition or a count.

@@ -23,7 +23,8 @@ _FAILURE = re.compile(
 )
 _NO_FAILURE = re.compile(
     r"\b(?:no|0|zero|without) (?:\w+ )?(?:errors?|failures?|failed|rejected|exceptions?)\b"
-    r"|(?:errors?|failed|rejected|failures?)\W{1,3}(?:\d{1,2}\b|none|null)|\d+ (?:\w+ )?(?:failed|rejected)"
+    r"|(?:errors?|failed|rejected|failures?)\W{1,3}(?:\d{1,2}\b|none|null)"
+    r"|\d+ (?:\w+ )?(?:failed|rejected)"
     r"|(?:无|没有|未见|未发现)(?:任何)?(?:异常|错误|失败)"
 )
 _OPENS_WITH_FAILURE = re.compile(
@@ -33,7 +34,8 @@ _OPENS_WITH_FAILURE = re.compile(
 _LISTS_FAULTS = re.compile(r"alarm|alert|fault|error|log|event|ticket|incident|history|inspect")
 _NOTHING = re.compile(
     r"\W*(?:null|none|nil|n/a|empty|no (?:matching )?(?:data|results?|records?|rows?|match\w*)\b.*|"
-    r".{0,40}not found|nothing found|.{0,20}(?:无|没有|未找到|未查到|暂无|查无).{0,4}(?:数据|结果|记录)|无|空|)\W*"
+    r".{0,40}not found|nothing found|"
+    r".{0,20}(?:无|没有|未找到|未查到|暂无|查无).{0,4}(?:数据|结果|记录)|无|空|)\W*"
 )
 
 
@@ -55,9 +57,9 @@ def check_result(step: Step) -> ResultCheck:
 def unwrap(result: Any) -> Any:
     """JSON in a string, and MCP's one block of text, are the value that they hold."""
     for _ in range(_MOST_DEPTH):
-        if isinstance(result, list) and len(result) == 1 and isinstance(result[0], dict):
-            if result[0].get("type") == "text":
-                result = result[0].get("text")
+        block = result[0] if isinstance(result, list) and len(result) == 1 else None
+        if isinstance(block, dict) and block.get("type") == "text":
+            result = block.get("text")
         if (
             isinstance(result, str)
             and len(result) < _MOST_JSON

@@ -5,13 +5,14 @@ from typing import Any
 _MOST_HOPS = 8
 
 
-def properties(root: dict[str, Any]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+def properties(root: dict[str, Any]) -> tuple[dict[str, dict[str, Any]], set[str]]:
     """Each parameter's plain schema, and the names of those that are required."""
     top = plain(root, root)
     found, required = top.get("properties"), top.get("required")
+    names = required if isinstance(required, list) else []
     return (
         {name: plain(own, root) for name, own in found.items()} if isinstance(found, dict) else {},
-        [name for name in required if isinstance(name, str)] if isinstance(required, list) else [],
+        {name for name in names if isinstance(name, str)},
     )
 
 

@@ -1,6 +1,6 @@
 """Free text: a name or a description, in the user's own words."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from edge_judge.judge.arguments.binding import Binding
 from edge_judge.judge.arguments.offers import Offer
@@ -65,7 +65,7 @@ def _rest_of_clause(binding: Binding, token: Token) -> list[Token]:
 
 def _after_its_name(binding: Binding, parameter: Parameter) -> list[Token]:
     tokens = binding.sentence.tokens
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         named = not parameter.labels.isdisjoint(token.keys) and token not in binding.claimed
         if named and not parameter.names.isdisjoint(token.keys):
             if following.text in (":", "=") or "quote" in following.roles:
@@ -87,7 +87,7 @@ def _whole_word(binding: Binding, first: Token) -> list[Token]:
 
 def _marked_off(binding: Binding, parameter: Parameter) -> list[Token]:
     tokens = binding.sentence.tokens
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         opens = "quote" in following.roles or "label" in token.roles
         if (opens or (token.text == ":" and parameter.prose)) and token not in binding.claimed:
             span = _rest_of_clause(binding, token)

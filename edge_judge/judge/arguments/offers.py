@@ -16,8 +16,11 @@ from edge_judge.judge.language.spelling import is_abbreviation, is_misspelling
 from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.language.units import convert
 
+Mention = tuple[Token, Token, Any, float]  # from, to, the value, the evidence
+
 MOST_VALUES = 24
-_CHUNK = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_./#@-]{0,62}[A-Za-z0-9])?")
+_MOST_IDS = _FEW_OPTIONS = 12
+_CHUNK = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_./#@-]{0,38}[A-Za-z0-9])?")
 _BEFORE_A_VALUE = frozenset({"number", "auxiliary", "mark"})
 _BEFORE_A_QUANTITY = _BEFORE_A_VALUE | {"to", "link", "softener"}
 
@@ -107,7 +110,7 @@ def _labelled(sentence: Sentence, first: Token, last: Token, parameter: Paramete
     later = list(islice(sentence.after(last), 5))
     after, counts = 0.0, bool(last.number and last.number.ordinal)
     for distance, token in enumerate(later):
-        if not token.is_content and not is_chinese(token.text[:1]) or token.is_value:
+        if token.is_value or not (token.is_content or is_chinese(token.text)):
             break
         after = max(after, _label_strength(token, parameter) - distance * 0.2)
         if token.roles and not token.is_content:
@@ -136,9 +139,7 @@ def _label_strength(token: Token | None, parameter: Parameter) -> float:
     return 2 if alike else 0
 
 
-def _mentions(
-    sentence: Sentence, parameter: Parameter
-) -> Iterator[tuple[Token, Token, Any, float]]:
+def _mentions(sentence: Sentence, parameter: Parameter) -> Iterator[Mention]:
     if parameter.kind in ("date", "time"):
         for token in sentence.values:
             if token.moment and token.moment.kind == parameter.kind:
@@ -160,7 +161,7 @@ def _pattern(source: str) -> Any:
     return validator_for({"pattern": source})
 
 
-def _codes(sentence: Sentence, parameter: Parameter) -> Iterator[tuple[Token, Token, Any, float]]:
+def _codes(sentence: Sentence, parameter: Parameter) -> Iterator[Mention]:
     chunks = list(islice(_CHUNK.finditer(sentence.text), 200))
     tried = 0
     for before, chunk in zip([None, *chunks], chunks, strict=False):
@@ -170,51 +171,63 @@ def _codes(sentence: Sentence, parameter: Parameter) -> Iterator[tuple[Token, To
         # A word of letters alone is an id only if it is written like one.
         if chunk[0].isalpha() and not (chunk[0].isupper() and chunk[0] != "I"):
             continue
-        if (tried := tried + 1) > MOST_VALUES:
+        if (tried := tried + 1) > _MOST_IDS:
             return
         pattern = _pattern(parameter.schema["pattern"])
         for start, text in spans:
-            value = next(filter(pattern.is_valid, (text, text.upper(), text.lower())), None)
+            cases = dict.fromkeys((text, text.upper(), text.lower()))
+            value = next(filter(pattern.is_valid, cases), None)
             if value and (span := _covering(sentence, start, chunk.end())):
                 # Digits alone could be any number, so they need the parameter's name too.
                 yield *span, value, 1 if value.isdigit() else 4
                 break
 
 
-def _named_option(
-    sentence: Sentence, parameter: Parameter, option: Option
-) -> Iterator[tuple[Token, Token, Any, float]]:
+def _named_option(sentence: Sentence, parameter: Parameter, option: Option) -> Iterator[Mention]:
     for spelling in option.spellings:
-        if (at := sentence.lower.find(spelling)) < 0:
-            continue
-        end = at + len(spelling)
-        if not (span := _covering(sentence, at, end)):
-            continue
-        whole = span[0].start == at and span[1].end == end
-        if len(spelling) == 1 and spelling.isascii():  # "zone A", not "a zone"
-            for token in sentence.tokens:
-                if token.text == spelling and _labelled(sentence, token, token, parameter):
-                    if sentence.text[token.start].isupper() or "article" not in token.roles:
-                        yield token, token, option.value, 4
-        elif whole and spelling.isascii() and not any(t.is_content or t.is_value for t in span):
-            continue  # a grammar word such as "on" counts only by its meaning
-        elif whole or (is_chinese(spelling) and len(spelling) > 1):
-            yield *span, option.value, 4 + len(spelling) / 100
-    stems = {stem(spelling) for spelling in option.spellings if len(spelling) > 2}
+        yield from _spelled(sentence, parameter, option, spelling)
+    may_be_misspelt = len(parameter.options) <= _FEW_OPTIONS
+    if not (may_be_misspelt or sentence.meanings & (option.meanings | option.stems)):
+        return
     for token in sentence.tokens:
-        if token.actions and any(f"!{action}" in option.meanings for action in token.actions):
+        if any(f"!{action}" in option.meanings for action in token.actions):
             yield token, token, option.value, 3.5 if token in sentence.verbs else 3
-        elif token.keys and token.keys[-1] in parameter.subject - stems:
+        elif not token.keys:
+            continue
+        elif token.keys[-1] in option.stems:
+            yield token, token, option.value, 3.8
+        elif token.keys[-1] in parameter.subject:
             continue  # the "cold" of a cold room does not ask for its temperature
         elif not option.meanings.isdisjoint(token.keys):
             yield token, token, option.value, 3
-        elif token.keys and token.text.isascii() and token.keys[-1] in stems:
-            yield token, token, option.value, 3.8
-        elif token.is_content and is_misspelling(token, stems):
+        elif may_be_misspelt and is_misspelling(token, option.stems):
             yield token, token, option.value, 2
-    for spelling in option.spellings:  # a Chinese name without its last character, if still unique
+
+
+def _spelled(
+    sentence: Sentence, parameter: Parameter, option: Option, spelling: str
+) -> Iterator[Mention]:
+    chinese, at = is_chinese(spelling), sentence.lower.find(spelling)
+    if at < 0:  # a Chinese name may lose its last character, if it is still unique
         short = spelling[:-1]
-        if len(short) > 1 and is_chinese(short) and (at := sentence.lower.find(short)) >= 0:
+        if chinese and len(short) > 1 and (at := sentence.lower.find(short)) >= 0:
             rivals = sum(any(short in s for s in o.spellings) for o in parameter.options)
             if rivals == 1 and (span := _covering(sentence, at, at + len(short))):
                 yield *span, option.value, 2.5
+    elif len(spelling) == 1:
+        for token in sentence.tokens:
+            if token.text == spelling and _is_meant(sentence, token, parameter):
+                yield token, token, option.value, 4
+    elif span := _covering(sentence, at, at + len(spelling)):
+        whole = (span[0].start, span[1].end) == (at, at + len(spelling))
+        # A grammar word such as "on" counts only by its meaning.
+        if chinese or (whole and any(token.is_content or token.is_value for token in span)):
+            yield *span, option.value, 4 + len(spelling) / 100
+
+
+def _is_meant(sentence: Sentence, token: Token, parameter: Parameter) -> bool:
+    """A lone letter needs its label: "zone A", and not "a zone"."""
+    if is_chinese(token.text):
+        return True
+    is_article = "article" in token.roles and not sentence.text[token.start].isupper()
+    return not is_article and bool(_labelled(sentence, token, token, parameter))

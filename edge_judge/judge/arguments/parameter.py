@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from edge_judge.judge.language.lexicon import MEASURES, WORDS, is_chinese, opposites
+from edge_judge.judge.language.lexicon import MEASURES, WORDS, is_chinese, opposites, stem
 from edge_judge.judge.language.tokens import (
     Token,
     lower,
@@ -18,7 +18,7 @@ from edge_judge.judge.schema import plain
 
 Kind = Literal["number", "choice", "flag", "code", "date", "time", "text", "other"]
 
-_DESCRIPTION_CHARACTERS, _MOST_OPTIONS, _OPTION_CHARACTERS = 400, 128, 60
+_DESCRIPTION_CHARACTERS, _OPTION_CHARACTERS, _MOST_SPELLINGS = 400, 60, 8
 _SIDES = {
     **dict.fromkeys(("from", "source", "src", "origin", "min", "minimum", "start"), "from"),
     **dict.fromkeys(("to", "destination", "dest", "dst", "max", "maximum", "end"), "to"),
@@ -44,6 +44,7 @@ class Option:
     value: Any
     spellings: tuple[str, ...]  # in lower case
     meanings: frozenset[str]  # "@speed" for a concept, "!open" for an action
+    stems: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Parameter:
 
 
 def read_parameter(
-    name: str, schema: dict[str, Any], required: bool, root: dict[str, Any]
+    name: str, schema: dict[str, Any], required: bool, root: dict[str, Any], most_options: int
 ) -> Parameter:
     written = str(schema.get("description") or schema.get("title") or "")
     description = lower(normalise(written[:_DESCRIPTION_CHARACTERS]))
@@ -114,7 +115,7 @@ def read_parameter(
             or (schema.get("type") == "integer" and not _COUNTS.search(opening))
         )
     elif parameter.kind == "choice":
-        listed = [value for value in schema["enum"][:_MOST_OPTIONS] if isinstance(value, str)]
+        listed = [value for value in schema["enum"][:most_options] if isinstance(value, str)]
         parameter.options = [_option(value, description) for value in listed]
         parameter.terms |= terms(", ".join(s for o in parameter.options for s in o.spellings))
     elif parameter.kind == "flag":
@@ -165,7 +166,7 @@ def _option(value: str, description: str) -> Option:
     """Its other spellings are what the description puts beside it: `low (低)`, `低 (low)`."""
     literal = lower(normalise(value[:_OPTION_CHARACTERS]))
     spellings = [literal, name_as_words(value[:_OPTION_CHARACTERS])]
-    for found in _places(literal, description):
+    for found in _places(literal, description)[:4]:
         before, after = description[:found], description[found + len(literal) :]
         if gloss := re.match(
             r"['\"]? ?(?:\(([^()]*)\)|(?:[=:-] ?|表示|为)?([\u4e00-\u9fff/]+))", after
@@ -173,9 +174,10 @@ def _option(value: str, description: str) -> Option:
             spellings += re.split(r" ?[,/、] ?| or |或", gloss[1] or gloss[2])
         elif after.startswith(")") and (gloss := re.search(r"([\u4e00-\u9fff]+) ?\($", before)):
             spellings.append(gloss[1])
-    spellings = [spelling for spelling in dict.fromkeys(spellings) if spelling]
+    spellings = [spelling for spelling in dict.fromkeys(spellings) if spelling][:_MOST_SPELLINGS]
     meanings = frozenset(meaning for word in spellings for meaning in _meanings(word))
-    return Option(value, tuple(spellings), meanings)
+    stems = frozenset(stem(spelling) for spelling in spellings if len(spelling) > 2)
+    return Option(value, tuple(spellings), meanings, stems)
 
 
 def _places(word: str, text: str) -> list[int]:

@@ -1,6 +1,7 @@
 """Rank a catalogue's tools for one thing asked, and tell whether the best of them fits at all."""
 
 import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -12,11 +13,14 @@ from edge_judge.judge.choice.index import Index
 from edge_judge.judge.choice.meaning import Meaning, no_nearness
 from edge_judge.judge.choice.weights import probability, score
 from edge_judge.judge.conversation import Ask
+from edge_judge.judge.profile import Profile
+from edge_judge.errors import DeclinedError
 from edge_judge.models.base import softmax
 
 # Binding arguments is the costly evidence, so only this many tools get it.
 SHORTLIST = 6
-_WORD_IN_COSINES = 0.1
+_WORD_IN_COSINES = 0.2
+_BINDING_CPU_S = 0.08
 
 
 @dataclass
@@ -46,18 +50,34 @@ class Ranking:
         self.tools.sort(key=lambda ranked: (-ranked.share, ranked.name))
 
 
+class Allowance:
+    """The time that one request may take. Binding is not announced as a model's pass is, so it
+    must stay well short of the silence after which a worker counts as stalled."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline, self._left = deadline, _BINDING_CPU_S
+
+    def attempt(self, ask: Ask, profile: Profile) -> Attempt:
+        if self._left < 0 or time.monotonic() > self.deadline:
+            raise DeclinedError("deadline")
+        started = time.thread_time()
+        tried = attempt(ask, profile)
+        self._left -= time.thread_time() - started
+        return tried
+
+
 def rank(
-    ask: Ask, index: Index, meaning: Meaning | None, deadline: float, keep: Collection[str] = ()
+    ask: Ask, index: Index, meaning: Meaning | None, allowance: Allowance, keep: Collection[str]
 ) -> Ranking:
     """Tools named in `keep` are on the shortlist whatever their words."""
-    near = meaning.nearness(ask.text, index, deadline) if meaning else no_nearness(index)
+    near = meaning.nearness(ask.text, index, allowance.deadline) if meaning else no_nearness(index)
     shared = shared_words(ask, index)
-    promise = near.description + near.example + np.array(shared) * _WORD_IN_COSINES * 2
+    promise = near.description + near.example + np.array(shared) * _WORD_IN_COSINES
     if keep:
         promise = promise + [100 * (profile.tool.name in keep) for profile in index.profiles]
     tools = []
     for place in np.argsort(-promise, kind="stable")[:SHORTLIST].tolist():
-        tried = attempt(ask, index.profiles[place])
+        tried = allowance.attempt(ask, index.profiles[place])
         evidence = word_evidence(tried) | {"shared_words": math.log1p(shared[place])}
         if meaning and near.query:
             echo, name_echo = meaning.echoes(near.query, index.cards[place])

@@ -7,6 +7,7 @@ from edge_judge.judge.language.lexicon import WORDS, is_chinese
 from edge_judge.judge.language.tokens import Token, lower, normalise, tokenise
 
 READ_CHARACTERS = 1000
+_READ_TOKENS = 192
 PREAMBLE = frozenset({"courtesy", "request", "opener", "now"})
 LOOKING = frozenset({"read", "calculate"})
 _PARTICLES = {"on": "turn on", "off": "turn off", "up": "turn up", "down": "turn down"}
@@ -19,10 +20,11 @@ _BEFORE_A_VERB = PREAMBLE | {"break", "and", "then", "to", "person", "only", "mu
 class Sentence:
     def __init__(self, text: str) -> None:
         normal = normalise(text[: READ_CHARACTERS + 1])
-        self.cut = max(len(text), len(normal)) > READ_CHARACTERS
-        self.text = normal[:READ_CHARACTERS]
-        self.lower = lower(self.text)
-        self.tokens = tokenise(self.text)
+        tokens = tokenise(normal[:READ_CHARACTERS], _READ_TOKENS)
+        self.text = normal[: tokens[-1].end if len(tokens) == _READ_TOKENS else READ_CHARACTERS]
+        self.cut = len(text) > READ_CHARACTERS or len(self.text) < len(normal)
+        self.lower, self.tokens = lower(self.text), tokens
+        self.keys = frozenset(key for token in tokens for key in token.keys)
         self.roles = frozenset(role for token in self.tokens for role in token.roles)
         self.content = [token for token in self.tokens if token.is_content]
         self.values = [token for token in self.tokens if token.is_value]
@@ -39,10 +41,17 @@ class Sentence:
 
     def before(self, token: Token) -> Iterator[Token]:
         """The rest of its clause, nearest first."""
-        return (other for other in self.clauses[token.clause][::-1] if other.index < token.index)
+        clause = self.clauses[token.clause]
+        return reversed(clause[: token.index - clause[0].index] if clause else [])
 
     def after(self, token: Token) -> Iterator[Token]:
-        return (other for other in self.clauses[token.clause] if other.index > token.index)
+        clause = self.clauses[token.clause]
+        return iter(clause[token.index - clause[0].index + 1 :] if clause else [])
+
+    @cached_property
+    def meanings(self) -> frozenset[str]:
+        """Its words' keys, and "!stop" for each action that it names."""
+        return self.keys | {f"!{action}" for token in self.tokens for action in token.actions}
 
     @cached_property
     def verbs(self) -> list[Token]:

@@ -66,9 +66,9 @@ def name_as_words(name: str) -> str:
     return re.sub(r"[\W_]+", " ", spaced).strip().lower()
 
 
-def tokenise(normal: str) -> list[Token]:
+def tokenise(normal: str, limit: int = 400) -> list[Token]:
     text, tokens, position, clause = lower(normal), list[Token](), 0, 0
-    while position < len(text):
+    while position < len(text) and len(tokens) < limit:
         if text[position] == " ":
             position += 1
         elif tokens and text.startswith("'s", position) and tokens[-1].end == position:
@@ -98,11 +98,9 @@ def _token_at(text: str, at: int) -> Token:
         prefix, value = code[1] or "", number[0]._replace(unit=None) if number else None
         return Token(code[0], at, code.end(), code=prefix, number=value, keys=())
     phrase = _phrase_at(text, at, word[0] if word else text[at])
-    if (word or text[at] in _VALUE_STARTS) and (value_token := _value_at(text, at)):
-        if value_token.end >= at + len(phrase) + (
-            value_token.text in WORDS and not value_token.moment
-        ):
-            return value_token
+    found = _value_at(text, at) if word or text[at] in _VALUE_STARTS else None
+    if found and (len(found.text) > len(phrase) or (found.moment and found.text == phrase)):
+        return found
     if phrase:
         return _word(text, at, phrase, WORDS[phrase])
     if word:

@@ -27,7 +27,8 @@ PERIOD = alternatives(name for name, unit in UNITS.items() if unit.dimension == 
 _DEGREES = {"celsius", "fahrenheit"}
 # Some units also begin other words, as in 升到 and 只看.
 _UNIT = re.compile(
-    rf"(?![升转][到至高温移运]|只[看要查列显])({alternatives(UNITS)})(?:(?: ?/ ?| per | an? |每)({PERIOD}))?"
+    r"(?![升转][到至高温移运]|只[看要查列显])"
+    rf"({alternatives(UNITS)})(?:(?: ?/ ?| per | an? |每)({PERIOD}))?"
 )
 
 
