@@ -113,14 +113,16 @@ class _Worker:
         self._runner.backend.limit_lengths(job.limit_lengths)
         if job.warm_tools:
             self._stage.warm(catalogue.read_catalogue(job.warm_tools))
+        self._stage.use_idle_time()
         self._runner.use_idle_time()
         return self._state()
 
     def _state(self) -> messages.State:
         runner = self._runner
         expected = {n: round(runner.expected_ms([n]), 2) for n in runner.backend.lengths}
+        warming = runner.warming + self._stage.preparing
         described = runner.backend.describe()
-        return messages.State(expected, round(runner.slowdown, 2), runner.warming, described)
+        return messages.State(expected, round(runner.slowdown, 2), warming, described)
 
 
 def main() -> None:
