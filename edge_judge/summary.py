@@ -28,7 +28,6 @@ def facts(manifest: Manifest) -> dict[str, str]:
         "Precision": f"{manifest.precision}: {manifest.int8_share:.1%} of its weights in int8",
         "Lengths": ", ".join(map(str, manifest.lengths)),
         "Largest value": f"{manifest.fp16_peak:,.0f} (fp16 holds 65,504)",
-        "Simulator memory": f"{manifest.simulator_mb:,.0f} MB of weights",
     }
 
 

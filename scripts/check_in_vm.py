@@ -33,7 +33,7 @@ for module in {modules}; do /busybox insmod /$module; done
 UNITS = {
     "stand-in-npu": "[Unit]\nBefore=edge-judge.service\n"
     "[Service]\nEnvironment=PYTHONPATH=/test/lib\n"
-    "ExecStartPre=/bin/chown root:render /dev/dri/renderD129\n"
+    "ExecStartPre=/bin/chown root:video /dev/dri/renderD129\n"
     "ExecStartPre=/bin/chmod 660 /dev/dri/renderD129\n"
     "ExecStart=/usr/bin/python3 /test/stand_in_npu.py /test/graphs /run/stand-in-npu.sock\n"
     "ExecStartPost=/bin/sh -c 'until [ -S /run/stand-in-npu.sock ]; do sleep 1; done'\n"

@@ -15,12 +15,17 @@ def command(folder: Path, as_json: bool) -> None:
 
     from edge_judge import summary
     from edge_judge.bundle import Bundle
+    from edge_judge.workers.budget import FRONT_MB, least_mb
 
     bundle = Bundle.open(folder)
     bundle.verify()
     manifest = bundle.manifest
+    need = {"sim": round(FRONT_MB + least_mb(bundle, "sim"))}
+    if manifest.graphs:
+        need["npu"] = round(FRONT_MB + least_mb(bundle, "npu"))
     if as_json:
         document = msgspec.to_builtins(manifest) | {"int8_share": manifest.int8_share}
+        document["least_memory_mb"] = need
         for fields, graph in zip(document["graphs"], manifest.graphs, strict=True):
             del fields["known_answers"]
             fields |= {"memory_mb": graph.memory_mb, "fits_300_ms": summary.fits_deadline(graph)}
@@ -28,7 +33,8 @@ def command(folder: Path, as_json: bool) -> None:
             document["agreement"][name]["rate"] = agreement.rate
         print_json(document)
         return
-    for name, value in summary.facts(manifest).items():
+    memory = "at least " + " or ".join(f"{mb:,} MB on {name}" for name, mb in need.items())
+    for name, value in (summary.facts(manifest) | {"Memory": memory}).items():
         click.echo(f"{name + ':':<18}{value}")
     for note in manifest.notes:
         click.echo(f"{'Note:':<18}{note}")

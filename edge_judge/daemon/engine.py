@@ -72,16 +72,19 @@ class Engine:
     ) -> Verdict:
         settings = self.models.settings
         default_tools = settings.tools if request.tools == NIL else None
-        catalogue = Catalogue({}, {}, 0)
+        catalogue, proposal = Catalogue({}, {}, 0), None
         try:
             catalogue = await self._catalogue(default_tools or bytes(request.tools), deadline)
-            proposal = settings.rules.propose(request, catalogue) or await self._ask_models(
-                messages.Judge(frame, deadline, default_tools), client
+        except DeclinedError as declined:
+            proposal = fallback_proposal(settings.config.fallback, declined.reason)
+        try:
+            proposal = (
+                settings.rules.propose(request, catalogue)
+                or proposal
+                or await self._ask_models(messages.Judge(frame, deadline, default_tools), client)
             )
         except DeclinedError as declined:
-            proposal = settings.rules.propose(request, catalogue) or fallback_proposal(
-                settings.config.fallback, declined.reason
-            )
+            proposal = fallback_proposal(settings.config.fallback, declined.reason)
         return gate.decide(proposal, request, catalogue, settings.config.thresholds)
 
     async def _ask_models(self, job: messages.Judge, client: bytes) -> Proposal:

@@ -14,6 +14,7 @@ from edge_judge.questions import Choice, Question, as_text
 
 # Sentence encoders are trained on cosines multiplied by 20.
 COSINE_SCALE = 20.0
+_MOST_CARDS = 2048
 
 POOLING: dict[Pooling, Callable[[Array], Array]] = {
     "cls": lambda rows: rows[0],
@@ -84,6 +85,11 @@ class SentenceEncoder(Pooled):
     """Picks the option that is nearest in meaning to the state. It does not read instructions."""
 
     def prepare(self, state: Any, questions: Mapping[str, Question]) -> list[Prepared]:
+        if (count := sum(len(question.options) for question in questions.values())) > _MOST_CARDS:
+            raise RequestError(
+                f"`questions` have {count:,} options in all; the limit is {_MOST_CARDS:,}",
+                "too_large",
+            )
         main, state_cut = self._read_state(state)
         prepared = []
         for name, asked in questions.items():

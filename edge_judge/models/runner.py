@@ -17,6 +17,8 @@ from edge_judge.models.tables import Array
 _MOST_CARDS = 40_000  # the largest catalogue, examples and all: about 80 MB at width 384
 _WARMING_SLICE_MS = 25
 _TIMINGS_LAST_S = 5.0
+# A long graph's check holds up requests, so it waits for a pause in them.
+_QUIET_S = 2.0
 
 
 class Runner:
@@ -26,7 +28,7 @@ class Runner:
         self._cards: LRUCache[Pass, Array] = LRUCache(_MOST_CARDS)
         self._backlog: dict[Pass, None] = {}
         self._slowdowns = deque([1.0], maxlen=5)
-        self._timed_at = time.monotonic()
+        self._timed_at = self._asked_at = time.monotonic()
 
     @property
     def slowdown(self) -> float:
@@ -50,6 +52,7 @@ class Runner:
         self, passes: Sequence[Pass], deadline: float, cards: Sequence[Pass] = ()
     ) -> dict[Pass, Array]:
         """Cards are cached. Those that do not fit in the time left are made later, when idle."""
+        self._asked_at = time.monotonic()
         found = {card: vector for card in cards if (vector := self._cards.get(card)) is not None}
         unseen = dict.fromkeys(card for card in cards if card not in found)
         work = list(unseen | dict.fromkeys(given for given in passes if given not in found))
@@ -92,7 +95,7 @@ class Runner:
             self._slowdowns[-1] = self._slowdowns[-2] = min(
                 self._slowdowns[-1], self._slowdowns[-2]
             )
-        elif not self._backlog:
+        elif not self._backlog and time.monotonic() - self._asked_at > _QUIET_S:
             self.backend.check()
 
     def drop_caches(self) -> None:

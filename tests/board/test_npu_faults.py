@@ -92,7 +92,8 @@ def test_faults_in_service_are_caught_and_three_of_them_step_down(npu, model, st
     assert start().describe()["mode"] == "fp16 on three cores"
 
 
-def test_idle_time_follows_a_slow_down_and_finds_wrong_answers(npu, model, start):
+def test_idle_time_follows_a_slow_down_and_finds_wrong_answers(npu, model, start, monkeypatch):
+    monkeypatch.setattr("edge_judge.models.runner._QUIET_S", 0)
     npu.fault = slow_twin
     runner = Runner(model, start(), lambda _: None)
     npu.fault = lambda name, cores: 0.3

@@ -1,6 +1,7 @@
 """Turn what the user typed into files on disk, downloading them if it is a hub name."""
 
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,7 +91,8 @@ def _inspect(path: Path, name: str, revision: str | None) -> Location:
 
 
 def _download(repository: str, revision: str | None, patterns: list[str]) -> Path:
-    disable_progress_bars()
+    if not sys.stderr.isatty():
+        disable_progress_bars()
     try:
         folder = snapshot_download(repository, revision=revision, allow_patterns=patterns)
     except Exception as error:  # the hub client passes on whatever its HTTP library raises
