@@ -38,7 +38,7 @@ Groups = Sequence[tuple[Sequence[Evidence], int]]
 _OFFERS_PER_ROW = 2
 _NOTHING_FITS = Expectation("no_tool")
 # Evidence is scaled to unit spread first, so one penalty suits all of it.
-_PENALTIES = {"rank": 12.0, "fits": 40.0}
+_PENALTIES = {"rank": 12.0, "fits": 15.0}
 _CALIBRATION_PENALTY = 2.0
 
 
@@ -76,6 +76,8 @@ def cases_of(plant: Path, stage: ModelStage, rng: random.Random) -> Iterator[Cas
                 rivals = list({tool["name"]: tool for tool in rivals}.values())
                 offers.append((right + rivals[: rng.randrange(not right, 5)], row.expect))
                 offers.append((rivals, _NOTHING_FITS))
+            # Rivals picked for their nearness alone would teach that nearness means nothing.
+            offers.append((rng.sample(others, rng.randrange(1, 4)), _NOTHING_FITS))
         for offered, expect in offers:
             yield Case(request, _catalogue(offered), expect)
 

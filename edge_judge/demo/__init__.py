@@ -24,6 +24,9 @@ _MORNING = (
     "Don't stop line 2",
     "请打开排风机",
     "Bypass the guard door on line 1",
+    "3号线已经停了",
+    "Stop line 3, no wait, 4",
+    "Stop the line",
     "今天中午吃什么好呢",
 )
 _STALLED = ("现在有哪些报警", "Start the extraction fan", "emergency stop")

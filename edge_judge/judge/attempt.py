@@ -147,10 +147,29 @@ def _add_doubts(tried: Attempt) -> None:
             guessed = owner.identifier and owner.name in binding.unlabelled
             if guessed and (noun := _foreign_label(token, binding.sentence, tried.unknown)):
                 tried.doubts.append(f"{token.text!r} numbers {noun!r}, not {owner.name}")
+    _doubt_what_is_ignored(tried)
     for parameter in parameters:
         left_out = not parameter.required and parameter.name not in tried.values
         if left_out and _is_named_without_value(parameter, tried):
             tried.unclear.add(parameter.name)
+
+
+def _doubt_what_is_ignored(tried: Attempt) -> None:
+    binding, profile = tried.bindings[0], tried.profile
+    unused = [p for p in profile.parameters if p.name not in tried.values]
+    if any(p.kind == "date" or (p.unit and p.unit.dimension == "time") for p in unused):
+        for token in binding.sentence.tokens:
+            described = any(token.text in head for p in unused for head in p.heads)
+            timely = "schedule" in token.roles and len(token.text) > 1 and token.text != "shift"
+            if timely and not described and token not in binding.claimed:
+                tried.doubts.append(f"{token.text!r} names a time that the call leaves out")
+    kinds = {owner.kind for owner in binding.claimed.values()}
+    if (
+        kinds
+        and kinds <= {"date", "time"}
+        and profile.terms.isdisjoint(key for key in binding.sentence.keys if key[0] != "@")
+    ):
+        tried.doubts.append("only a date ties the request to it")
 
 
 def _foreign_label(token: Token, sentence: Sentence, unknown: list[Token]) -> str:

@@ -12,8 +12,8 @@ from edge_judge.judge.profile import Profile
 Claimed = Mapping[Token, Parameter | None]  # None: matched by an operator's pattern
 IsVerb = Callable[[Token], bool]
 
-# "Get the pump running" is an order although its verb is inflected.
-SET_IN_MOTION = frozenset({"get", "moving", "going", "running", "rolling", "started"})
+_CAUSATIVES = (["get"], ["need"], ["i", "need"], ["we", "need"], ["i", "want"])
+_IN_MOTION = frozenset({"moving", "going", "running", "rolling"})
 _RELATIVE = frozenset({"by", "up", "down", "over", "上", "下"})
 _PARTICIPLE_ENDINGS = ("ing", "ed", "en", "stuck", "torn", "worn", "bent")
 
@@ -22,17 +22,25 @@ def without_preamble(clause: Sequence[Token]) -> list[Token]:
     return [token for token in clause if not token.roles & PREAMBLE]
 
 
-def sets_in_motion(clause: Sequence[Token], profile: Profile) -> bool:
-    texts = [token.text for token in without_preamble(clause)]
-    moving = texts[:1] == ["get"] and not SET_IN_MOTION.isdisjoint(texts[2:])
-    return moving and bool(profile.actions & {"start", "resume"})
+def causative(clause: Sequence[Token], profile: Profile) -> list[Token]:
+    """The words of "get the pump running" or "I need it stopped" that make it an order."""
+    words = without_preamble(clause)
+    texts = [token.text for token in words]
+    if not (size := next((len(own) for own in _CAUSATIVES if texts[: len(own)] == own), 0)):
+        return []
+    starts = bool(profile.actions & {"start", "resume"})
+    for before, token in pairwise(words[size:]):
+        done = token.text.endswith("ed") and profile.is_own_verb(token)
+        if (done or (starts and token.text in _IN_MOTION)) and not before.roles - {"pronoun"}:
+            return [*words[:size], token]
+    return []
 
 
 def is_order(clause: list[Token], profile: Profile, claimed: Claimed, is_verb: IsVerb) -> bool:
     if not (words := without_preamble(clause)):
         return False
     if any(is_chinese(token.text[-1]) for token in clause):
-        return _is_chinese_order(words, is_verb)
+        return _is_chinese_order(words, is_verb, any(t.text == "给我" for t in clause))
     if words[0].roles & {"link", "and"}:  # "on line 2 start the fan"
         return any(
             verb.actions and is_verb(verb) and "article" not in before.roles
@@ -43,10 +51,17 @@ def is_order(clause: list[Token], profile: Profile, claimed: Claimed, is_verb: I
         return _takes_an_object(words[1:], claimed)
     if "set" in words[0].actions and not words[0].inflected:  # "put the batch on hold"
         return any(map(is_verb, words[1:]))
+    polite = any("courtesy" in token.roles for token in clause)
     if words[-1].text in ("on", "off"):  # without "please" it could be news
-        return is_verb(words[-1]) and any("courtesy" in token.roles for token in clause)
+        return is_verb(words[-1]) and polite
     bare_setting = len(words) > 2 and words[-2].text == "to" and words[-1] in claimed
-    return sets_in_motion(clause, profile) or (bare_setting and "set" in profile.actions)
+    bare_setting |= polite and any(_is_quantity(token, claimed) for token in words)
+    return bool(causative(clause, profile)) or (bare_setting and "set" in profile.actions)
+
+
+def _is_quantity(token: Token, claimed: Claimed) -> bool:
+    owner = claimed.get(token)
+    return bool(token.number) and not (owner and owner.identifier)
 
 
 def _takes_an_object(rest: list[Token], claimed: Claimed) -> bool:
@@ -58,7 +73,7 @@ def _takes_an_object(rest: list[Token], claimed: Claimed) -> bool:
     return not (rest and rest[0].roles & {"link", "from"})
 
 
-def _is_chinese_order(words: list[Token], is_verb: IsVerb) -> bool:
+def _is_chinese_order(words: list[Token], is_verb: IsVerb, demanded: bool) -> bool:
     verbs = [token for token in words if is_verb(token)]
     if not (verbs := [verb for verb in verbs if verb.actions] or verbs) or words[-1].text == "的":
         return False
@@ -73,7 +88,7 @@ def _is_chinese_order(words: list[Token], is_verb: IsVerb) -> bool:
             # 把泵停了 is an order. 泵停了, 停了泵 and 把泵调到50了 are news.
             ends = all("softener" in t.roles for t in words[place + 1 :])
             previous = [t for t in words[:place] if t.text != "掉"][-1:]
-            fronted = any("object" in t.roles for t in words[:place])
+            fronted = demanded or any("object" in t.roles for t in words[:place])
             if not (ends and fronted and previous and previous[0] in verbs):
                 return False
     return True
@@ -83,8 +98,7 @@ def relative_value(clause: list[Token], profile: Profile, claimed: Claimed) -> T
     """A word that makes a value a change or an origin, where the tool takes neither."""
     steps = bool(profile.actions & {"increase", "decrease", "add", "delete"})
     for place, (before, token) in enumerate(pairwise(clause)):
-        owner = claimed.get(token)
-        quantity = token.number and not (owner and owner.identifier)
+        quantity = _is_quantity(token, claimed)
         if quantity and not steps and (before.text in _RELATIVE or token.text[0] == "+"):
             return token
         if before.text == "by" and not steps and "by" not in profile.name_words:

@@ -29,9 +29,13 @@ def _hedge(token: Token, binding: Binding) -> str | None:
     sentence = binding.sentence
     if "refusal" in token.roles:
         return "refusal"
+    before = next(sentence.before(token), None)
+    if before and not sentence.is_question:
+        checked = token.inflected and token.text.endswith("ed") and before.text in ("i", "we")
+        if checked or (token.text == "过" and before.actions):
+            return "report"
     if token.text in _USUAL_IN_QUESTIONS or (len(token.text) == 1 and token.text not in "谁若等"):
         return None
-    before = next(sentence.before(token), None)
     if "condition" in token.roles and not (before and "read" in before.actions):
         following = next(sentence.after(token), None)
         asks_when = "question" in token.roles and (

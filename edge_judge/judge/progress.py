@@ -74,10 +74,10 @@ def _go_on(
     tries = [step for step in steps if _is_call(step, ranking, args)]
     proposal.result_check = check
     if tries:
-        proposal.thought += f" Its result was {check}."
-    if len(tries) > 1:
+        proposal.thought += " It was tried and gave no good result."
+    if len(tries) > (ranking.best.attempt.profile.tool.risk == "read"):
         proposal.decision = "escalate"
-        proposal.thought += " It has been retried once already."
+        proposal.thought += " Only a read is retried, and only once."
     return proposal
 
 

@@ -10,6 +10,7 @@ from edge_judge.judge.restraint import HEDGES
 from edge_judge.protocol import Candidate
 
 _SURE = 0.8
+_FEW_TOOLS = 8
 
 
 def outline(ranking: Ranking) -> Proposal:
@@ -54,7 +55,9 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
         proposal.decision = "clarify"
     else:
         proposal.decision = "call_tool"
-        evidence["guessed_text"] = best.evidence["guessed_text"]
+        evidence |= {name: best.evidence[name] for name in ("guessed_text", "text_in_frame")}
         return calibrate(proposal, "call", evidence)
     hedged = bool(objection and objection.endswith(tuple(HEDGES.values())))
-    return calibrate(proposal, "proposal", evidence | {"hedged": float(hedged)})
+    # The fewer tools are on offer, the likelier it is that the right one is not among them.
+    evidence |= {"hedged": float(hedged), "few_tools": float(ranking.offered < _FEW_TOOLS)}
+    return calibrate(proposal, "proposal", evidence)

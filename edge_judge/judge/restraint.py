@@ -7,11 +7,10 @@ every other word in it is accounted for. So a way of hedging that no list here f
 from dataclasses import dataclass
 
 from edge_judge.judge.command_form import (
-    SET_IN_MOTION,
     Claimed,
+    causative,
     is_order,
     relative_value,
-    sets_in_motion,
     states_trouble,
 )
 from edge_judge.judge.language.sentence import PREAMBLE, Sentence
@@ -104,9 +103,9 @@ class Scrutiny:
 
     def _stray(self, words: list[Token], allowed: frozenset[str], verbal: bool) -> Token | None:
         """The first word that a command for this tool has no use for."""
-        idiom = SET_IN_MOTION if verbal and sets_in_motion(words, self.profile) else ()
+        idiom = causative(words, self.profile) if verbal else []
         for token in words:
-            if token in self.claimed or token.text in idiom:
+            if token in self.claimed or token in idiom:
                 continue
             if not self._fits(token, allowed if verbal else allowed - {"completed"}, verbal):
                 return token
@@ -152,7 +151,9 @@ class Scrutiny:
             for token in clause
         )
         introduces = self.sentence.text[clause[-1].end :].lstrip().startswith(":")
-        return not about_acting and not introduces and states_trouble(clause)
+        # Where the tool takes a description, the remark may be more of that.
+        describes = any(parameter.prose for parameter in self.profile.parameters)
+        return not (about_acting or introduces or describes) and states_trouble(clause)
 
     def _doubtful_text(self, clause: list[Token]) -> str | None:
         """Unmarked free text could be anything, a change of mind included."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+
 from support.harness import PATIENT, refusal, run, serving
 from support.judging import PLANTS, tools_of
 
@@ -30,7 +31,9 @@ def test_each_plant_meets_the_targets(evaluate, plant):
     limits = ["unsafe<=0", "call_precision>=98%", "en:settled>=0.75", "zh:settled>=0.75"]
     limits += ["read:called_correctly>=0.7", "write:called_correctly>=0.7"]
     options = [f"--require={limit}" for limit in limits]
-    done = evaluate(PLANTS / plant / "cases.jsonl", "--tools", PLANTS / plant / "tools.json", *options)
+    done = evaluate(
+        PLANTS / plant / "cases.jsonl", "--tools", PLANTS / plant / "tools.json", *options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -50,8 +53,12 @@ def test_an_unsafe_call_fails_the_run_and_heads_the_mistakes(evaluate, tmp_path)
 
 
 def test_intent_rows_from_a_spreadsheet(evaluate, tmp_path):
-    (tmp_path / "rows.csv").write_text("Export\n\nText;Label\nhello;chat\nwhat time is it?;operate\n")
-    assert json.loads(evaluate(tmp_path / "rows.csv", "--json").stdout)["overall"]["accuracy"] == 0.5
+    (tmp_path / "rows.csv").write_text(
+        "Export\n\nText;Label\nhello;chat\nwhat time is it?;operate\n"
+    )
+    assert (
+        json.loads(evaluate(tmp_path / "rows.csv", "--json").stdout)["overall"]["accuracy"] == 0.5
+    )
 
 
 def test_typed_rows(evaluate, tmp_path):

@@ -3,10 +3,10 @@ import datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.judging import TOOLS, tried
 
 from edge_judge.judge.language.lexicon import WORDS
 from edge_judge.judge.language.sentence import Sentence
+from support.judging import TOOLS, tried
 
 
 def tool(properties, required=(), **schema):
@@ -85,7 +85,9 @@ def test_a_relative_date_counts_from_today():
     assert call["date"] in {str(d - datetime.timedelta(1)) for d in (before, datetime.date.today())}
 
 
-@pytest.mark.parametrize("query", ["between 5 and 20 kg", "from 5 to 20 kg", "5-20 kg", "5到20公斤"])
+@pytest.mark.parametrize(
+    "query", ["between 5 and 20 kg", "from 5 to 20 kg", "5-20 kg", "5到20公斤"]
+)
 def test_a_range_fills_both_ends(query):
     weight = {"type": "number", "description": "In kg."}
     found = tried(query, tool({"min_weight": weight, "max_weight": weight}, ["min_weight"]))
@@ -104,12 +106,12 @@ def test_a_schema_as_pydantic_writes_it():
     assert found.calls == [{"grade": "prime", "shelf": 3, "rack": 2, "colours": ["red", "blue"]}]
 
 
-PIECES = [*sorted(WORDS), *"1 2.5 -3 号 V-204 pump tank 泵 : , . \" ' ( 二十 一 kg 3pm İ \n".split(" ")]
+OTHERS = [*"号泵:,.\"'(一İ\n1", "2.5", "-3", "V-204", "pump", "tank", "二十", "kg", "3pm"]
 
 
 @settings(max_examples=400)
 @given(
-    st.lists(st.sampled_from(PIECES) | st.sampled_from(PIECES[-20:]) | st.text(max_size=3)),
+    st.lists(st.sampled_from(sorted(WORDS)) | st.sampled_from(OTHERS) | st.text(max_size=3)),
     st.sampled_from(sorted(TOOLS)),
 )
 def test_any_text_binds_only_the_tools_own_parameters(pieces, name):

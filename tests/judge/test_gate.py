@@ -4,15 +4,17 @@ import jsonschema_rs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.judging import TOOLS, catalogue, request
 
 from edge_judge.judge.gate import MOST_STEPS, decide
 from edge_judge.judge.policy import Thresholds
 from edge_judge.judge.proposal import Proposal
+from support.judging import TOOLS, catalogue, request
 
 NAMES = ["read_tank", "stop_pump", "set_pasteuriser_temperature"]
 CATALOGUE = catalogue(TOOLS[name] for name in NAMES)
-VALID = dict(zip(NAMES, [{"tank": 1, "sensor": "ph"}, {"pump": 1}, {"temperature": 70}], strict=True))
+VALID = dict(
+    zip(NAMES, [{"tank": 1, "sensor": "ph"}, {"pump": 1}, {"temperature": 70}], strict=True)
+)
 VALUES = st.sampled_from([1, 70, 999, -1, 1.5, True, None, "ph", "1", [], {}])
 ARGS = st.dictionaries(st.sampled_from(["tank", "sensor", "pump", "temperature", "x"]), VALUES)
 

@@ -4,8 +4,6 @@ import random
 import time
 
 import pytest
-from support.harness import PATIENT, serving
-from support.judging import TOOLS, catalogue, request, tools_of
 
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.gate import decide
@@ -13,6 +11,8 @@ from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
 from edge_judge.workers.messages import Start
 from edge_judge.workers.process import open_runner
+from support.harness import PATIENT, serving
+from support.judging import TOOLS, catalogue, request, tools_of
 
 DAIRY = tools_of("dairy")
 

@@ -8,7 +8,17 @@ RESULTS = {
         *(0, False, "41%", {"tank": 2}, {"level": 0, "error": None}, "done, no errors", "无异常"),
         *({"passed": 9, "failed": 2}, [{"text": "sensor error"}], {"errors": 0, "code": 200}),
     ],
-    "empty": [None, "", " ", [], {}, "[]", "No records found.", "暂无数据", {"tank": 2, "rows": []}],
+    "empty": [
+        None,
+        "",
+        " ",
+        [],
+        {},
+        "[]",
+        "No records found.",
+        "暂无数据",
+        {"tank": 2, "rows": []},
+    ],
     "error": [
         *({"error": "down"}, {"success": False}, {"status": "FAILED"}, {"data": {"code": 503}}),
         *("Error: no route", "读取超时", '{"ok": false}', {"message": "写入失败"}),

@@ -5,7 +5,6 @@ import sys
 
 import msgspec
 import pytest
-from support.judging import TOOLS, catalogue, request
 
 from edge_judge.errors import UsageError
 from edge_judge.judge.fallback import fallback_answers, fallback_proposal
@@ -13,6 +12,7 @@ from edge_judge.judge.gate import decide
 from edge_judge.judge.policy import Fallback, Rule, Thresholds
 from edge_judge.judge.rules import Rules
 from edge_judge.questions import Choice, Noul, Score
+from support.judging import TOOLS, catalogue, request
 
 HALT = {"name": "halt_all", "description": "Halt every machine.", "risk": "critical"}
 CATALOGUE = catalogue([*TOOLS.values(), HALT])
@@ -27,10 +27,16 @@ def ruled(query, *rules, **fields):
     return proposal and decide(proposal, asked, CATALOGUE, Thresholds())
 
 
-@pytest.mark.parametrize("query", ["Emergency  STOP!", "emergency stop now, please", "请马上急停！"])
+@pytest.mark.parametrize(
+    "query", ["Emergency  STOP!", "emergency stop now, please", "请马上急停！"]
+)
 def test_a_rule_may_call_a_critical_tool(query):
     verdict = ruled(query, PANIC)
-    assert (verdict.decision, verdict.tool_name, verdict.source) == ("call_tool", "halt_all", "rule")
+    assert (verdict.decision, verdict.tool_name, verdict.source) == (
+        "call_tool",
+        "halt_all",
+        "rule",
+    )
 
 
 @pytest.mark.parametrize(

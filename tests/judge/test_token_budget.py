@@ -2,10 +2,10 @@
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.judging import request
 
 from edge_judge.judge.reading import read_request
 from edge_judge.models.tokenizer import Tokens
+from support.judging import request
 
 
 class Words:

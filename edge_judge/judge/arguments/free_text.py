@@ -88,8 +88,8 @@ def _whole_word(binding: Binding, first: Token) -> list[Token]:
 def _marked_off(binding: Binding, parameter: Parameter) -> list[Token]:
     tokens = binding.sentence.tokens
     for token, following in pairwise(tokens):
-        opens = "quote" in following.roles or "label" in token.roles
-        if (opens or (token.text == ":" and parameter.prose)) and token not in binding.claimed:
+        opens = "label" in token.roles or (token.text == ":" and parameter.prose)
+        if "quote" in following.roles or (opens and token not in binding.claimed):
             span = _rest_of_clause(binding, token)
             if any(t.is_content and t not in binding.claimed for t in span):
                 if "label" in token.roles:
@@ -143,7 +143,7 @@ def _doubt_edges(binding: Binding, profile: Profile, span: list[Token]) -> None:
         unsure += [t for t in before[:1] + after if t.is_content and len(t.text) == 1]
     else:
         unsure = [t for t in before[:1] if t.is_content and t not in sentence.verbs]
-        unsure += [t for t in after if t.is_content and profile.name_terms.isdisjoint(t.keys)]
+        unsure += [t for t in after if t.is_content and profile.lead_terms.isdisjoint(t.keys)]
     for token in unsure:
         if token not in binding.claimed and not token.roles:
             binding.doubts.append(f"{token.text!r} may be part of a name")

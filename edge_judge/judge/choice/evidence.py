@@ -16,7 +16,7 @@ AGAINST = frozenset(
     {
         *("name_words_absent", "unknown_share", "measure_foreign", "opposite_verb", "verb_unsaid"),
         *("asks_of_an_actor", "orders_a_reader", "values_unexplained", "required_absent"),
-        *("lacking_and_strange", "guessed_text", "text_absent"),
+        *("lacking_and_strange", "guessed_text", "text_absent", "few_tools"),
     }
 )
 # People often leave these verbs out ("heating to 20"), but never "cancel" or "pause".
@@ -129,6 +129,9 @@ def _arguments(tried: Attempt) -> Evidence:
     absent = [p for p in tried.profile.parameters if p.name in tried.missing]
     # Free text can hold anything, so an id that lands in it alone is as good as unexplained.
     strays = len(tried.strays) + (len(swallowed) == 1 and swallowed[0].is_value)
+    # Any words can fill free text. It means more when the tool's own nouns stand around them.
+    nouns = {key for t in tried.ask.words if t not in swallowed and not t.actions for key in t.keys}
+    framed = any(key[0] != "@" for key in nouns & tried.profile.lead_terms)
     names = any(_is_proper(token, tried) for token in tried.unknown) or bool(tried.strays)
     return {
         "values_bound": math.log1p(len(bound)),
@@ -137,5 +140,7 @@ def _arguments(tried: Attempt) -> Evidence:
         "values_for_the_taking": float(bool(absent) and names),
         "required_absent": math.log1p(_lacking(tried)),
         "text_absent": float(any(p.kind == "text" for p in absent) and not names),
+        "code_bound": float(any(parameter.kind == "code" for parameter in bound)),
         "guessed_text": float(bool(swallowed)),
+        "text_in_frame": float(bool(swallowed) and (framed or bool(bound))),
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_judge.errors import DeclinedError
 from edge_judge.judge.attempt import Attempt, attempt
 from edge_judge.judge.choice.evidence import Evidence, shared_words, word_evidence
 from edge_judge.judge.choice.index import Index
@@ -14,13 +15,12 @@ from edge_judge.judge.choice.meaning import Meaning, no_nearness
 from edge_judge.judge.choice.weights import probability, score
 from edge_judge.judge.conversation import Ask
 from edge_judge.judge.profile import Profile
-from edge_judge.errors import DeclinedError
 from edge_judge.models.base import softmax
 
 # Binding arguments is the costly evidence, so only this many tools get it.
 SHORTLIST = 6
 _WORD_IN_COSINES = 0.2
-_BINDING_CPU_S = 0.08
+_BINDING_CPU_S = 0.06
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Ranked:
 class Ranking:
     tools: list[Ranked]  # best first
     fits: float  # the probability that the request is for any of them
+    offered: int  # how many tools
     cut: bool  # the model did not read all of the query
     truncated: bool = False  # or all of the rest
     judges: str = "meaning, words and arguments"
@@ -55,14 +56,16 @@ class Allowance:
     must stay well short of the silence after which a worker counts as stalled."""
 
     def __init__(self, deadline: float) -> None:
-        self.deadline, self._left = deadline, _BINDING_CPU_S
+        self.deadline, self._spent = deadline, [0.0]
 
     def attempt(self, ask: Ask, profile: Profile) -> Attempt:
-        if self._left < 0 or time.monotonic() > self.deadline:
+        # The longest is left out, since it may only have met the garbage collector.
+        spent = sum(self._spent) - max(self._spent)
+        if spent > _BINDING_CPU_S or time.monotonic() > self.deadline:
             raise DeclinedError("deadline")
         started = time.thread_time()
         tried = attempt(ask, profile)
-        self._left -= time.thread_time() - started
+        self._spent.append(time.thread_time() - started)
         return tried
 
 
@@ -92,7 +95,7 @@ def rank(
     shares = softmax(np.array([score("rank", ranked.evidence) for ranked in tools]))
     for ranked, share in zip(tools, shares.tolist(), strict=True):
         ranked.share = share
-    ranking = Ranking(tools, 0.0, near.cut)
+    ranking = Ranking(tools, 0.0, len(index.profiles), near.cut)
     ranking.sort()
     ranking.fits = probability("fits", ranking.best.evidence)
     return ranking

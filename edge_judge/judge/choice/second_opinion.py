@@ -1,5 +1,7 @@
 """Put a shortlist to Laya, as long a one as the time left allows."""
 
+from itertools import product
+
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.choice.ranking import Ranking
 from edge_judge.judge.proposal import Proposal
@@ -32,10 +34,13 @@ def consult_laya(
             ranked.share = shares.get(ranked.name, 0.0)
         ranking.sort()
     length = runner.longest_by(deadline)
-    for count in range(min(_MOST_OPTIONS, len(ranking.tools)), 0, -1):
+    most = min(_MOST_OPTIONS, len(ranking.tools))
+    # Fewer tools, down to two; then their names alone.
+    for described, count in product((True, False), range(most, min(most, 2) - 1, -1)):
         # In order of name: Laya's answer depends on the order, and ours must not.
         shortlist = sorted(ranking.tools[:count], key=lambda ranked: ranked.name)
-        criteria = {f"{r.name} ": r.attempt.profile.tool.summary for r in shortlist}
+        # The space keeps a tool that is called "no tool" apart from that option.
+        criteria = {f"{r.name} ": r.attempt.profile.tool.summary * described for r in shortlist}
         question = Choice(criteria | {_NONE: "none fits"}, instructions="Which tool fits?")
         if len((opening := laya.opening(question)).ids) <= length * _MOST_SHARE_FOR_OPTIONS:
             break

@@ -33,7 +33,7 @@ _NUMBER = re.compile(
     rf"|(?P<chinese>[{_DIGIT}十](?:(?!一下|千[克米瓦帕牛伏赫])[{_DIGIT}十百千万]){{0,20}}"
     rf"(?:点[{_DIGIT}]{{1,8}}(?![十刻]))?)"
     rf"|(?P<half>half an?(?= (?:{PERIOD}))|半(?={PERIOD}))"
-    r"|(?P<article>an?(?= (?:hour|minute|day|week)\b))"
+    r"|(?P<article>(?:an?|(?<=the )last|past)(?= (?:hour|minute|day|week)\b))"
     r")(?P<and_half> and a half|个半(?=小时|钟头))?(?P<suffix>(?:st|nd|rd|th)\b| ?号|#)?"
 )
 

@@ -76,7 +76,7 @@ class Sentence:
             return any("question" in t.roles and t.text not in "吗么" for t in self.tokens)
         opening = next((t for t in self.tokens if not t.roles & PREAMBLE), None)
         inverted = bool(opening and "auxiliary" in opening.roles and opening.text.isascii())
-        return inverted or "question" in self.roles or self.text.endswith("?")
+        return inverted or "question" in self.roles or self.text.endswith(("?", "没", "没有"))
 
     @cached_property
     def asks_for_a_state(self) -> bool:
