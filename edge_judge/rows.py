@@ -33,7 +33,7 @@ class IntentRow(_Labelled):
     label: str | int | None = None
 
 
-class Expectation(msgspec.Struct, forbid_unknown_fields=True):
+class Expectation(msgspec.Struct):
     decision: Decision | Annotated[list[Decision], msgspec.Meta(min_length=1)]
     tool_name: str | None = None
     args: dict[str, list[Any]] | None = None  # None: not checked
@@ -121,7 +121,8 @@ def _table_records(path: Path, text: str) -> Iterator[tuple[str, Any]]:
                 if any(cells[len(header) :]):
                     raise csv.Error(f"more cells than columns; quote text that holds {separator!r}")
                 row = dict(zip(header, cells, strict=False))
-                if row.get("text") and [cell.casefold() for cell in cells] != header:
+                is_header = [cell.casefold() for cell in cells] == header
+                if row.get("text", "").strip("`") and not is_header:
                     fields = {name: row.get(name) or None for name in _COLUMNS if name in header}
                     yield f"line {reader.line_num}", fields
         except csv.Error as error:

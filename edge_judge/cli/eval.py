@@ -13,6 +13,8 @@ from edge_judge.cli.common import (
 from edge_judge.errors import DaemonUnreachableError, EdgeJudgeError
 from edge_judge.protocol import DEFAULT_DEADLINE_MS, MAX_DEADLINE_MS
 
+_MOST_WARNINGS = 10
+
 
 @click.command("eval")
 @click.argument("files", nargs=-1, required=True, type=Path, metavar="FILE...")
@@ -47,7 +49,7 @@ def command(
     """Score labelled rows against a running daemon."""
     from edge_judge.client.blocking import Client
     from edge_judge.evaluation.report import build_report, read_requirement
-    from edge_judge.evaluation.run import Evaluator, check_labels, read_tools
+    from edge_judge.evaluation.run import Evaluator, check_labels, read_tools, unmeetable
     from edge_judge.rows import read_rows
 
     requirements = [read_requirement(written) for written in required]
@@ -55,6 +57,7 @@ def command(
     rows = {path: read_rows(path) for path in files}
     for path, own in rows.items():
         check_labels(path, own)
+    warnings = [warning for path in rows for warning in unmeetable(path, rows[path], offered)]
     with Client(endpoint) as client:
         evaluator = Evaluator(client, offered, deadline_ms)
         try:
@@ -65,6 +68,7 @@ def command(
         except DaemonUnreachableError:
             raise unreachable(endpoint) from None
     report = build_report(outcomes, mistakes)
+    report["warnings"] = warnings
     report["failed"] = [why for requirement in requirements if (why := requirement.failure(report))]
     if as_json:
         print_json(report)
@@ -96,6 +100,8 @@ def _print_report(report: dict[str, Any]) -> None:
             print_table(f"By {kind}", [{kind: name} | _cells(own) for name, own in shown.items()])
     points = [_cells(point) for point in report["precision_against_coverage"]]
     print_table("Call precision against coverage", points)
+    for warning in report["warnings"][:_MOST_WARNINGS]:
+        click.echo(f"Warning: {warning}", err=True)
     if report["mistakes"]:
         click.echo("\nWorst mistakes")
     for mistake in report["mistakes"]:

@@ -78,7 +78,7 @@ def _trade_off(scores: Sequence[Score]) -> list[dict[str, float]]:
                 {
                     "threshold": threshold,
                     "coverage": len(calls) / len(decisions),
-                    "call_precision": statistics.mean(s.marks["call_precision"] for s in calls),
+                    "call_precision": statistics.fmean(s.marks["call_precision"] for s in calls),
                     "unsafe": sum(score.unsafe for score in calls),
                 }
             )

@@ -14,6 +14,7 @@ from edge_judge.errors import DaemonUnreachableError, RequestError, UsageError
 from edge_judge.evaluation.scoring import Score, score_answer, score_decision, score_intent
 from edge_judge.files import read_tool_file
 from edge_judge.judge.catalogue import read_catalogue
+from edge_judge.judge.language.tokens import normalise
 from edge_judge.judge.tools import read_tool
 from edge_judge.protocol import Answers, Verdict
 from edge_judge.questions import as_text
@@ -36,7 +37,8 @@ class Outcome:
 
     @property
     def language(self) -> str:
-        return self.row.lang or ("zh" if re.search("[\u4e00-\u9fff]", self.text) else "en")
+        given = normalise(self.row.lang or "").casefold()
+        return given or ("zh" if re.search("[\u4e00-\u9fff]", self.text) else "en")
 
 
 def read_tools(path: Path) -> list[Any]:
@@ -59,6 +61,26 @@ def check_labels(path: Path, rows: Sequence[Row]) -> None:
         raise UsageError(f"{path} has nothing to score: give its rows `expected`.")
     if all(isinstance(row, IntentRow) and row.label is None for row in rows):
         raise UsageError(f"{path} has nothing to score: give its rows a `label`.")
+
+
+def unmeetable(path: Path, rows: Sequence[Row], tools: list[Any] | None) -> Iterator[str]:
+    """Labels that no valid call could meet, such as "3" where the tool takes 3."""
+    for row in rows:
+        if not (isinstance(row, DecisionRow) and row.expect and (offered := row.tools or tools)):
+            continue
+        if row.expect.decisions != ["call_tool"]:
+            continue
+        name, args = row.expect.tool_name or "", row.expect.args or {}
+        try:
+            catalogue = read_catalogue(msgspec.msgpack.encode(offered))
+        except RequestError as error:
+            raise UsageError(f"{path}, {row.place}: {error}") from None
+        if name not in catalogue.tools:
+            yield f"{path}, {row.place}: `expect.tool_name` {name!r} is not on offer."
+            continue
+        for arg, values in args.items():
+            if values and all(v != "" and arg in catalogue.faults(name, {arg: v}) for v in values):
+                yield f"{path}, {row.place}: no value in `expect.args.{arg}` fits the schema."
 
 
 class Evaluator:

@@ -24,7 +24,11 @@ class Catalogue:
     def faults(self, name: str, args: dict[str, Any]) -> list[str]:
         """The arguments that keep this call from being valid; "" where no one name is to blame."""
         names: list[object] = []
-        for error in self._validators[name].iter_errors(args):
+        try:
+            errors = list(self._validators[name].iter_errors(args))
+        except (ValueError, TypeError):  # msgpack has values, such as bytes, that JSON has not
+            return [""]
+        for error in errors:
             absent = getattr(error.kind, "property", None) if not error.instance_path else None
             unexpected = getattr(error.kind, "unexpected", None)
             names += error.instance_path[:1] or unexpected or [absent or ""]

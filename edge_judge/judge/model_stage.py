@@ -14,7 +14,7 @@ from edge_judge.judge.choice.second_opinion import consult_laya
 from edge_judge.judge.conversation import Ask
 from edge_judge.judge.gate import MOST_STEPS
 from edge_judge.judge.intent import intent_of
-from edge_judge.judge.language.sentence import Sentence
+from edge_judge.judge.language.sentence import Sentence, load_libraries
 from edge_judge.judge.plan import LIKELY, plan
 from edge_judge.judge.progress import grade, next_move
 from edge_judge.judge.proposal import Proposal
@@ -25,12 +25,13 @@ from edge_judge.models.runner import Runner
 from edge_judge.protocol import JudgeRequest
 
 # Both are well inside the silence after which a worker counts as stalled.
-_REQUEST_SLICE_S, _IDLE_SLICE_S = 0.08, 0.02
+_REQUEST_SLICE_S, _IDLE_SLICE_S = 0.1, 0.02
 _INDEXED_BYTES = 1 << 20  # of msgpack: the largest catalogue, or a hundred usual ones
 
 
 class ModelStage:
     def __init__(self, runner: Runner) -> None:
+        load_libraries()
         self._runner = runner
         model = runner.model
         self._encoder = model if isinstance(model, SentenceEncoder) else None

@@ -11,7 +11,7 @@ import regex
 
 from edge_judge.errors import UsageError
 from edge_judge.judge.catalogue import Catalogue
-from edge_judge.judge.language.sentence import PREAMBLE, Sentence
+from edge_judge.judge.language.sentence import PREAMBLE, Sentence, load_libraries
 from edge_judge.judge.policy import Rule
 from edge_judge.judge.profile import Profile
 from edge_judge.judge.proposal import Proposal
@@ -44,6 +44,8 @@ def _phrase_pattern(phrase: str) -> str:
 
 class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
+        if any(rule.tool for rule in rules):
+            load_libraries()
         self._compiled = []
         for index, rule in enumerate(rules):
             name = rule.name or f"rules[{index}]"

@@ -52,6 +52,12 @@ def test_an_unsafe_call_fails_the_run_and_heads_the_mistakes(evaluate, tmp_path)
     assert report["mistakes"][0]["where"].endswith("line 3")
 
 
+def test_a_label_that_no_call_could_meet_is_pointed_out(evaluate, tmp_path):
+    expect = {"decision": "call_tool", "tool_name": "stop_pump", "args": {"pump": ["2"]}}
+    row = {"query": "stop pump 2", "tools": tools_of("dairy"), "expect": expect}
+    assert "line 1: no value in `expect.args.pump`" in evaluate(rows_file(tmp_path, row)).stderr
+
+
 def test_intent_rows_from_a_spreadsheet(evaluate, tmp_path):
     (tmp_path / "rows.csv").write_text(
         "Export\n\nText;Label\nhello;chat\nwhat time is it?;operate\n"
@@ -72,7 +78,7 @@ def test_typed_rows(evaluate, tmp_path):
     [
         ({"query": "hi"}, "line 1: a decision row needs `expect`"),
         ({"query": "hi", "expect": {"decision": "call"}}, "expect.decision"),
-        ({"query": "hi", "expect": {"decision": "no_tool", "tool": "x"}}, "unknown field `tool`"),
+        ({"query": "hi", "expect": {"decision": "no_tool", "args": {"a": 1}}}, "expect.args"),
     ],
 )
 def test_a_bad_row_is_named_before_any_daemon_is_asked(tmp_path, row, cause):

@@ -97,3 +97,7 @@ def test_a_write_is_not_repeated_when_the_agent_added_a_default():
 def test_a_long_chain_of_steps_is_broken():
     steps = [{"tool_name": "other", "args": {"n": n}, "result": 1} for n in range(MOST_STEPS)]
     assert "loop" in verdict_on("read_tank", steps=steps).thought
+
+
+def test_arguments_that_json_cannot_hold_are_not_called():
+    assert verdict_on("stop_pump", args={"pump": b"1"}).decision == "escalate"

@@ -134,4 +134,5 @@ def test_laya_weighs_in_on_a_doubtful_case_only(judge, laya_bundle):
 def test_laya_alone_ranks_through_the_daemon(short_tmp, laya_bundle):
     with serving(short_tmp, laya_bundle) as (_, client):
         verdict = client.judge("don't stop pump 2", tools=DAIRY, deadline_ms=PATIENT)
-    assert verdict.source == "model" and verdict.candidates and not verdict.need_tool
+    assert verdict.source == "model", verdict.reason
+    assert verdict.candidates and not verdict.need_tool

@@ -93,6 +93,11 @@ class Sentence:
         return self.is_question or any(verb.actions[0] in LOOKING for verb in self.verbs[:1])
 
 
+def load_libraries() -> None:
+    """Numerals and dates import their libraries on first use. No request should wait for that."""
+    Sentence("三, March 4")
+
+
 def _join_particles(clause: list[Token]) -> None:
     for place, token in enumerate(clause):
         if token.text not in _PARTICLES:
