@@ -14,7 +14,7 @@ IsVerb = Callable[[Token], bool]
 
 _CAUSATIVES = (["get"], ["need"], ["i", "need"], ["we", "need"], ["i", "want"])
 _IN_MOTION = frozenset({"moving", "going", "running", "rolling"})
-_RELATIVE = frozenset({"by", "up", "down", "over", "上", "下"})
+_RELATIVE = frozenset({"by", "up", "down", "over", "-", "上", "下"})
 _PARTICIPLE_ENDINGS = ("ing", "ed", "en", "stuck", "torn", "worn", "bent")
 
 
@@ -48,7 +48,8 @@ def is_order(clause: list[Token], profile: Profile, claimed: Claimed, is_verb: I
             for place, (before, verb) in enumerate(pairwise(words[:-1]))
         )  # fmt: skip
     if is_verb(words[0]) and words[0].text not in ("on", "off"):
-        return _takes_an_object(words[1:], claimed)
+        bare = len(words) == 1 and not words[0].clause  # not "valve 3: open"
+        return bare or _takes_an_object(words[1:], claimed)
     if "set" in words[0].actions and not words[0].inflected:  # "put the batch on hold"
         return any(map(is_verb, words[1:]))
     polite = any("courtesy" in token.roles for token in clause)
@@ -70,7 +71,7 @@ def _takes_an_object(rest: list[Token], claimed: Claimed) -> bool:
     if rest and "to" in rest[0].roles:
         owner = claimed.get(rest[1]) if rest[1:] else None
         return bool(owner and not owner.identifier)
-    return not (rest and rest[0].roles & {"link", "from"})
+    return bool(rest) and not rest[0].roles & {"link", "from"}
 
 
 def _is_chinese_order(words: list[Token], is_verb: IsVerb, demanded: bool) -> bool:
@@ -78,8 +79,10 @@ def _is_chinese_order(words: list[Token], is_verb: IsVerb, demanded: bool) -> bo
     if not (verbs := [verb for verb in verbs if verb.actions] or verbs) or words[-1].text == "的":
         return False
     for before, token in pairwise(words):
-        # 在启动 is under way, 启动的 describes, and a final 的启动 is a noun.
-        if (before.text == "在" and token in verbs) or (before is verbs[0] and token.text == "的"):
+        # 在启动 is under way, 将启动 is to come, 启动的 describes, and a final 的启动 is a noun.
+        if (before.text in ("在", "将", "该") and token in verbs) or (
+            before is verbs[0] and token.text == "的"
+        ):
             return False
         if before.text == "的" and token is words[-1] and verbs == [token]:
             return False
@@ -99,7 +102,12 @@ def relative_value(clause: list[Token], profile: Profile, claimed: Claimed) -> T
     steps = bool(profile.actions & {"increase", "decrease", "add", "delete"})
     for place, (before, token) in enumerate(pairwise(clause)):
         quantity = _is_quantity(token, claimed)
-        if quantity and not steps and (before.text in _RELATIVE or token.text[0] == "+"):
+        ends_a_range = before.text == "-" and place and clause[place - 1].number
+        if (
+            quantity
+            and not (steps or ends_a_range)
+            and (before.text in _RELATIVE or token.text[0] == "+")
+        ):
             return token
         if before.text == "by" and not steps and "by" not in profile.name_words:
             return before

@@ -95,7 +95,10 @@ class Scrutiny:
         if token.inflected:
             return False
         if (owner := self.claimed.get(token)) and owner.options:  # "open" for `state: open`
-            return bool(token.actions) and not self.profile.opposites & {*token.actions[:1]}
+            meant = {meaning for option in owner.options for meaning in option.meanings}
+            named = self.profile.name.meanings
+            chosen = any(f"!{action}" in meant | named for action in token.actions)
+            return chosen and not self.profile.opposites & {*token.actions[:1]}
         if "set" in self.profile.actions and {"increase", "decrease"} & {*token.actions}:
             # "Raise it to 90" sets a value. "Raise it 90" and "by 90" do not.
             return any("to" in later.roles for later in self.sentence.after(token))

@@ -20,6 +20,7 @@ Mention = tuple[Token, Token, Any, float]  # from, to, the value, the evidence
 
 MOST_VALUES = 24
 _MOST_IDS = _FEW_OPTIONS = 12
+_CONTAINERS = "箱瓶袋包卷桶"
 _CHUNK = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_./#@-]{0,38}[A-Za-z0-9])?")
 _BEFORE_A_VALUE = frozenset({"number", "auxiliary", "mark"})
 _BEFORE_A_QUANTITY = _BEFORE_A_VALUE | {"to", "link", "softener"}
@@ -73,7 +74,9 @@ def _numbers(sentence: Sentence, parameter: Parameter) -> Iterator[Offer]:
         if number.unit:
             if parameter.identifier and number.unit.dimension != "count":
                 continue
-            if parameter.unit and value is not None:
+            if token.text[-1] in _CONTAINERS and token.text[-1] not in parameter.characters:
+                value = None  # five bags are not five boxes
+            elif parameter.unit and value is not None:
                 value = convert(value, number.unit, parameter.unit)
                 evidence += 0 if value is None else 3 if number.unit == parameter.unit else 2.5
             elif parameter.takes(number.unit):
