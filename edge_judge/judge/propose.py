@@ -56,7 +56,10 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
     else:
         proposal.decision = "call_tool"
         evidence |= {name: best.evidence[name] for name in ("guessed_text", "text_in_frame")}
-        return calibrate(proposal, "call", evidence)
+        calibrate(proposal, "call", evidence)
+        # Close races are too rare among calls for a fit to learn from, so this is said outright.
+        proposal.confidence = min(proposal.confidence, best.share)
+        return proposal
     hedged = bool(objection and objection.endswith(tuple(HEDGES.values())))
     # The fewer tools are on offer, the likelier it is that the right one is not among them.
     evidence |= {"hedged": float(hedged), "few_tools": float(ranking.offered < _FEW_TOOLS)}

@@ -13,7 +13,8 @@ stop pump 3, it's the wrong call|stop pump 3 in ten minutes|stop pump 3 ❌|"sto
 can you stop pump 3 remotely|别停3号泵|3号泵停了|我把3号泵停了|3号泵停不停|遇到漏水，停3号泵
 停3号泵，坏主意|把3号泵停了吗|停过3号泵|3号泵将停|等会停3号泵"""
 CHANGES = """set tank 5 agitator up 10|change tank 5 agitator by 10|adjust tank 5 agitator +10
-raise tank 5 agitator 10 rpm|set tank 5 agitator from 40|5号罐搅拌调高10转5号罐搅拌调到40以上|set tank 5 agitator to - 5"""
+raise tank 5 agitator 10 rpm|set tank 5 agitator from 40|set tank 5 agitator to - 5
+5号罐搅拌调高10转|5号罐搅拌调到40以上"""
 
 
 def each(listed):

@@ -70,6 +70,10 @@ class Sentence:
             )
         ]
 
+    @property
+    def _plain_verbs(self) -> list[Token]:
+        return [verb for verb in self.verbs if verb.text not in _PARTICLES]
+
     @cached_property
     def is_question(self) -> bool:
         if "request" in self.roles:
@@ -90,7 +94,7 @@ class Sentence:
     @cached_property
     def asks(self) -> bool:
         """It seeks information, by a question or by a verb such as "show"."""
-        return self.is_question or any(verb.actions[0] in LOOKING for verb in self.verbs[:1])
+        return self.is_question or any(verb.actions[0] in LOOKING for verb in self._plain_verbs[:1])
 
 
 def load_libraries() -> None:
