@@ -49,6 +49,10 @@ class Attempt:
         return calls
 
     @property
+    def is_clear(self) -> bool:
+        return not (self.missing or self.doubts or self.objection())
+
+    @property
     def amendments_fit(self) -> bool:
         return all(self._scrutiny(binding).is_fragment() for binding in self.bindings[1:])
 

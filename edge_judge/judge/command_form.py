@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
-from edge_judge.judge.language.sentence import PREAMBLE
+from edge_judge.judge.language.sentence import IN_MOTION, PREAMBLE
 from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.profile import Profile
 
@@ -13,7 +13,7 @@ Claimed = Mapping[Token, Parameter | None]  # None: matched by an operator's pat
 IsVerb = Callable[[Token], bool]
 
 _CAUSATIVES = (["get"], ["need"], ["i", "need"], ["we", "need"], ["i", "want"])
-_IN_MOTION = frozenset({"moving", "going", "running", "rolling"})
+
 _RELATIVE = frozenset({"by", "up", "down", "over", "-", "上", "下"})
 _PARTICIPLE_ENDINGS = ("ing", "ed", "en", "stuck", "torn", "worn", "bent")
 
@@ -31,7 +31,7 @@ def causative(clause: Sequence[Token], profile: Profile) -> list[Token]:
     starts = bool(profile.actions & {"start", "resume"})
     for before, token in pairwise(words[size:]):
         done = token.text.endswith("ed") and profile.is_own_verb(token)
-        if (done or (starts and token.text in _IN_MOTION)) and not before.roles - {"pronoun"}:
+        if (done or (starts and token.text in IN_MOTION)) and not before.roles - {"pronoun"}:
             return [*words[:size], token]
     return []
 

@@ -71,8 +71,8 @@ class ModelStage:
         proposal.intent = intent_of(query, index.by_name.get(proposal.tool_name or "", chosen))
         proposal.query_cut = query.cut or any(ranking.cut for ranking in rankings)
         proposal.truncated = proposal.query_cut or any(r.truncated for r in rankings)
-        # One more opinion cannot be shared out among several parts.
-        proposal.doubtful &= len(rankings) == 1
+        # One more opinion cannot be shared out among several parts, and grades no result.
+        proposal.doubtful &= len(rankings) == 1 and not request.steps
         if proposal.query_cut and proposal.decision == "finish":
             proposal.decision = "escalate"
             proposal.thought += " But part of the query went unread."

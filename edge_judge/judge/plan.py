@@ -12,8 +12,7 @@ LIKELY = 0.5
 
 
 def is_clear(ranking: Ranking) -> bool:
-    tried = ranking.best.attempt
-    return ranking.fits >= LIKELY and not (tried.missing or tried.doubts or tried.objection())
+    return ranking.fits >= LIKELY and ranking.best.attempt.is_clear
 
 
 def plan(query: Sentence, request: JudgeRequest, rank: Callable[[Ask], Ranking]) -> list[Ranking]:

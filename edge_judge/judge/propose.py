@@ -9,7 +9,7 @@ from edge_judge.judge.proposal import Proposal
 from edge_judge.judge.restraint import HEDGES
 from edge_judge.protocol import Candidate
 
-_SURE = 0.8
+_SURE, _NEGLIGIBLE = 0.8, 0.01
 _FEW_TOOLS = 8
 
 
@@ -57,8 +57,11 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
         proposal.decision = "call_tool"
         evidence |= {name: best.evidence[name] for name in ("guessed_text", "text_in_frame")}
         calibrate(proposal, "call", evidence)
-        # Close races are too rare among calls for a fit to learn from, so this is said outright.
-        proposal.confidence = min(proposal.confidence, best.share)
+        # Two tools that could both be called are too rare for a fit to learn from.
+        rivals = sum(
+            r.share for r in ranking.tools[1:] if r.share > _NEGLIGIBLE and r.attempt.is_clear
+        )
+        proposal.confidence = min(proposal.confidence, best.share / (best.share + rivals))
         return proposal
     hedged = bool(objection and objection.endswith(tuple(HEDGES.values())))
     # The fewer tools are on offer, the likelier it is that the right one is not among them.

@@ -199,7 +199,7 @@ def _named_option(sentence: Sentence, parameter: Parameter, option: Option) -> I
             continue
         elif token.keys[-1] in option.stems:
             yield token, token, option.value, 3.8
-        elif token.keys[-1] in parameter.subject:
+        elif token.text.isascii() and token.keys[-1] in parameter.subject:
             continue  # the "cold" of a cold room does not ask for its temperature
         elif not option.meanings.isdisjoint(token.keys):
             yield token, token, option.value, 3

@@ -16,7 +16,13 @@ AGAINST = frozenset(
     {
         *("name_words_absent", "unknown_share", "measure_foreign", "opposite_verb", "verb_unsaid"),
         *("asks_of_an_actor", "orders_a_reader", "values_unexplained", "required_absent"),
-        *("lacking_and_strange", "guessed_text", "text_absent", "few_tools"),
+        *(
+            "lacking_and_strange",
+            "guessed_text",
+            "text_absent",
+            "few_tools",
+            "no_verb_for_an_actor",
+        ),
     }
 )
 # People often leave these verbs out ("heating to 20"), but never "cancel" or "pause".
@@ -104,6 +110,7 @@ def _verbs(tried: Attempt) -> Evidence:
         "verb_unsaid": bool(profile.actions - _IMPLIED) and not (own or near or profile.reads),
         "asks_a_reader": first.is_question and profile.reads,
         "asks_for_its_state": first.asks_for_a_state and "@state" in profile.lead_terms,
+        "no_verb_for_an_actor": profile.known_to_act and not (verbs or "to" in first.roles),
         "asks_of_an_actor": first.asks and profile.known_to_act,
         "orders_a_reader": acting and not first.asks and profile.reads and not own,
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from edge_judge.judge.language.lexicon import WORDS, is_chinese
 from edge_judge.judge.language.tokens import Token, lower, normalise, tokenise
@@ -10,6 +11,7 @@ READ_CHARACTERS = 1000
 _READ_TOKENS = 192
 PREAMBLE = frozenset({"courtesy", "request", "opener", "now"})
 LOOKING = frozenset({"read", "calculate"})
+IN_MOTION = frozenset({"moving", "going", "running", "rolling"})
 _PARTICLES = {"on": "turn on", "off": "turn off", "up": "turn up", "down": "turn down"}
 # These take their meaning from a particle that may come much later: "turn the fan off".
 _LIGHT_VERBS = frozenset({"turn", "switch", "power", "shut", "put", "fire", "spin", "take"})
@@ -35,6 +37,7 @@ class Sentence:
                 self.clauses[token.clause].append(token)
         for clause in self.clauses:
             _join_particles(clause)
+            _join_causative(clause)
 
     def between(self, first: Token, last: Token) -> str:
         return self.text[first.start : last.end]
@@ -100,6 +103,20 @@ class Sentence:
 def load_libraries() -> None:
     """Numerals and dates import their libraries on first use. No request should wait for that."""
     Sentence("三, March 4")
+
+
+def _join_causative(clause: list[Token]) -> None:
+    """The "get" of "get the pump running" starts it, and fetches nothing."""
+    words = [token for token in clause if not token.roles & PREAMBLE]
+    if (
+        words
+        and words[0].text == "get"
+        and any(
+            token.text in IN_MOTION and not before.roles - {"pronoun"}
+            for before, token in pairwise(words[1:])
+        )
+    ):
+        words[0].actions, words[0].keys = ("start", "resume"), ()
 
 
 def _join_particles(clause: list[Token]) -> None:
