@@ -4,8 +4,6 @@ import random
 import time
 
 import pytest
-from support.harness import PATIENT, serving
-from support.judging import TOOLS, catalogue, request, tools_of
 
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.gate import decide
@@ -13,6 +11,8 @@ from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
 from edge_judge.workers.messages import Start
 from edge_judge.workers.process import open_runner
+from support.harness import PATIENT, serving
+from support.judging import TOOLS, catalogue, request, tools_of
 
 DAIRY = tools_of("dairy")
 
@@ -134,4 +134,5 @@ def test_laya_weighs_in_on_a_doubtful_case_only(judge, laya_bundle):
 def test_laya_alone_ranks_through_the_daemon(short_tmp, laya_bundle):
     with serving(short_tmp, laya_bundle) as (_, client):
         verdict = client.judge("don't stop pump 2", tools=DAIRY, deadline_ms=PATIENT)
-    assert verdict.source == "model" and verdict.candidates and not verdict.need_tool
+    assert verdict.source == "model", verdict.reason
+    assert verdict.candidates and not verdict.need_tool

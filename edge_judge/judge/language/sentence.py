@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 from edge_judge.judge.language.lexicon import WORDS, is_chinese
 from edge_judge.judge.language.tokens import Token, lower, normalise, tokenise
@@ -10,6 +11,7 @@ READ_CHARACTERS = 1000
 _READ_TOKENS = 192
 PREAMBLE = frozenset({"courtesy", "request", "opener", "now"})
 LOOKING = frozenset({"read", "calculate"})
+IN_MOTION = frozenset({"moving", "going", "running", "rolling"})
 _PARTICLES = {"on": "turn on", "off": "turn off", "up": "turn up", "down": "turn down"}
 # These take their meaning from a particle that may come much later: "turn the fan off".
 _LIGHT_VERBS = frozenset({"turn", "switch", "power", "shut", "put", "fire", "spin", "take"})
@@ -35,6 +37,7 @@ class Sentence:
                 self.clauses[token.clause].append(token)
         for clause in self.clauses:
             _join_particles(clause)
+            _join_causative(clause)
 
     def between(self, first: Token, last: Token) -> str:
         return self.text[first.start : last.end]
@@ -70,13 +73,17 @@ class Sentence:
             )
         ]
 
+    @property
+    def _plain_verbs(self) -> list[Token]:
+        return [verb for verb in self.verbs if verb.text not in _PARTICLES]
+
     @cached_property
     def is_question(self) -> bool:
         if "request" in self.roles:
             return any("question" in t.roles and t.text not in "吗么" for t in self.tokens)
         opening = next((t for t in self.tokens if not t.roles & PREAMBLE), None)
         inverted = bool(opening and "auxiliary" in opening.roles and opening.text.isascii())
-        return inverted or "question" in self.roles or self.text.endswith("?")
+        return inverted or "question" in self.roles or self.text.endswith(("?", "没", "没有"))
 
     @cached_property
     def asks_for_a_state(self) -> bool:
@@ -90,7 +97,26 @@ class Sentence:
     @cached_property
     def asks(self) -> bool:
         """It seeks information, by a question or by a verb such as "show"."""
-        return self.is_question or any(verb.actions[0] in LOOKING for verb in self.verbs[:1])
+        return self.is_question or any(verb.actions[0] in LOOKING for verb in self._plain_verbs[:1])
+
+
+def load_libraries() -> None:
+    """Numerals and dates import their libraries on first use. No request should wait for that."""
+    Sentence("三, March 4")
+
+
+def _join_causative(clause: list[Token]) -> None:
+    """The "get" of "get the pump running" starts it, and fetches nothing."""
+    words = [token for token in clause if not token.roles & PREAMBLE]
+    if (
+        words
+        and words[0].text == "get"
+        and any(
+            token.text in IN_MOTION and not before.roles - {"pronoun"}
+            for before, token in pairwise(words[1:])
+        )
+    ):
+        words[0].actions, words[0].keys = ("start", "resume"), ()
 
 
 def _join_particles(clause: list[Token]) -> None:
