@@ -1,6 +1,6 @@
 """Copy a Laya checkpoint with its word table grown to the multilingual checkpoint's 256,000 rows.
 
-    python scripts/widen_vocabulary.py stand-in stand-in-256k
+python scripts/widen_vocabulary.py stand-in stand-in-256k
 """
 
 import json

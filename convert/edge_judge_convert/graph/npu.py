@@ -71,7 +71,7 @@ class _NpuOperations(GraphOperations):
         window = attention.window
         if window is None or window >= self.length - 1:
             context = self._attention(query, key, value, self._padding)
-        elif self.length < _TILED_FROM:
+        elif self.length < _TILED_FROM or not self.plan:  # the safe fp16 graph stays plain
             everything = slice(0, self.length)
             context = self._attention(query, key, value, self._mask(everything, everything, window))
         else:
