@@ -7,7 +7,7 @@ from edge_judge.errors import DaemonUnreachableError, EdgeJudgeError, RequestErr
 if TYPE_CHECKING:
     from edge_judge.client.asynchronous import AsyncClient
     from edge_judge.client.blocking import Client
-    from edge_judge.protocol import Answers, Verdict
+    from edge_judge.protocol import Answers, Receipt, Verdict
 
 __all__ = [
     "Answers",
@@ -15,6 +15,7 @@ __all__ = [
     "Client",
     "DaemonUnreachableError",
     "EdgeJudgeError",
+    "Receipt",
     "RequestError",
     "Verdict",
 ]
@@ -23,6 +24,7 @@ _MODULES = {
     "Answers": "protocol",
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
+    "Receipt": "protocol",
     "Verdict": "protocol",
 }
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,7 @@ TABLES = "tables.npz"
 SIM_GRAPH = "sim.onnx"
 SIM_WEIGHTS = "sim.weights"
 REPORT = "report.html"
+LEARNED = "learned.npz"
 HOST_FILES = (TOKENIZER, EMBEDDINGS, TABLES)
 
 
@@ -41,6 +42,8 @@ def _damaged(folder: Path, fault: str) -> BundleError:
 class Bundle:
     folder: Path
     manifest: Manifest
+    digest: str  # of the manifest, which has the hash of every other file
+    written_at: float = field(compare=False)
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":
@@ -60,19 +63,19 @@ class Bundle:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise _damaged(folder, f"{MANIFEST} cannot be read ({error})") from None
         needed = [*HOST_FILES, SIM_GRAPH, SIM_WEIGHTS, *(graph.file for graph in manifest.graphs)]
+        needed += [LEARNED] if manifest.learned else []
         for name in [MANIFEST_HASH, *needed, *manifest.files]:
             if not (folder / name).is_file():
                 raise _damaged(folder, f"{name} is missing")
-        if (folder / MANIFEST_HASH).read_bytes().strip() != hashlib.sha256(
-            text
-        ).hexdigest().encode():
+        digest = hashlib.sha256(text).hexdigest()
+        if (folder / MANIFEST_HASH).read_bytes().strip() != digest.encode():
             raise _damaged(folder, f"{MANIFEST} does not match {MANIFEST_HASH}")
         if unlisted := [name for name in needed if name not in manifest.files]:
             raise _damaged(folder, f"{MANIFEST} does not list {unlisted[0]}")
         for name, stored in manifest.files.items():
             if (size := (folder / name).stat().st_size) != stored.size:
                 raise _damaged(folder, f"{name} has {size:,} bytes, not {stored.size:,}")
-        return cls(folder, manifest)
+        return cls(folder, manifest, digest, (folder / MANIFEST).stat().st_mtime)
 
     def verify(self, names: Iterable[str] | None = None) -> None:
         for name in self.manifest.files if names is None else names:

@@ -1,8 +1,11 @@
 """Read the text files that users hand us, and write our own safely."""
 
+import contextlib
 import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -29,6 +32,30 @@ def write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+@contextlib.contextmanager
+def private_output(path: Path) -> Iterator[IO[bytes]]:
+    """For a file that holds requests or keys: only its owner reads it, and it appears whole."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is not a file. Choose another name.")
+    try:
+        descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+        Path(partial).replace(path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def make_private_folder(path: Path) -> None:
+    """With any folders above it that are missing. One that exists is left as it is."""
+    for folder in reversed([path, *path.parents]):
+        if not folder.is_dir():
+            folder.mkdir(0o700, exist_ok=True)
 
 
 def read_tool_file(path: Path) -> list[Any]:

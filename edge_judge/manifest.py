@@ -1,4 +1,4 @@
-"""What a bundle says about itself. docs/bundles.md describes each field."""
+"""What a bundle says about itself. docs/converting.md describes the format."""
 
 from typing import Annotated, Literal
 
@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 FORMAT = 1
 MAX_TOKENS = 2048
+INTENT_TASK, ACTION_TASK = "intent", "action"
 
 Precision = Literal["mixed", "fp16"]
 Target = Literal["rk3588", "sim"]
@@ -142,6 +143,23 @@ class Graph(Struct):
         return self.cost.weights_mb + self.cost.scratch_mb
 
 
+class Task(Struct):
+    """A head that `learn` fitted. It is named for intents, for actions or for one question."""
+
+    name: Annotated[str, Meta(pattern=r"\A\w+\Z")]
+    labels: Annotated[list[str | None], Meta(min_length=2)]
+    thresholds: list[float]  # the least probability at which each label is given
+    least_familiarity: float
+    rows: int
+    held_out: int
+    accuracy: float  # on those held out
+    finetuned: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.thresholds) != len(self.labels):
+            raise ValueError("each label needs a threshold")
+
+
 class StoredFile(Struct):
     size: int
     sha256: str
@@ -163,6 +181,7 @@ class Manifest(Struct, kw_only=True):
     simulator_mb: float = 0.0
     toolkit: str | None = None
     graphs: list[Graph] = []
+    learned: list[Task] = []
     files: dict[FileName, StoredFile] = {}
 
     @property

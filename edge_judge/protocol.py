@@ -55,6 +55,30 @@ class SystemOneRequest(Timed):
     model: str | None = None
 
 
+class Feedback(Struct, omit_defaults=True):
+    trace_id: Label
+    success: bool
+    tool_name: Label | None = None
+    args: dict[str, Any] | None = None
+    decision: Decision | None = None
+    chain: Annotated[list[Step], Meta(max_length=1024)] | None = None
+    tenant: Label | None = None
+
+
+class Receipt(Struct):
+    """The reply to feedback, which is on disk by then."""
+
+    matched: bool  # with a judgement that the daemon still had in memory
+    snapshot: str | None = None
+    note: str = ""
+    ok: bool = True
+
+
+class PlannedCall(Struct):
+    tool_name: str
+    args: dict[str, Any]
+
+
 class Candidate(Struct):
     name: str
     probability: float
@@ -66,6 +90,7 @@ class Verdict(Struct, kw_only=True):
     tool_name: str | None = None
     args: dict[str, Any] = {}
     missing: list[str] = []
+    remaining: list[PlannedCall] = []
     confidence: float = 0.0
     candidates: list[Candidate] = []
     intent: str | None = None
@@ -74,6 +99,7 @@ class Verdict(Struct, kw_only=True):
     source: Source
     reason: Reason | None = None
     truncated: bool = False
+    shadowed: Decision | None = None  # in shadow mode, what `decision` would have been
     trace_id: str = ""
     elapsed_ms: float = 0.0
 

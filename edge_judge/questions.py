@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from edge_judge.digests import digest
 from edge_judge.errors import RequestError
 
 MAX_OPTIONS = 255
@@ -24,6 +25,12 @@ class _Question(Struct, tag_field="type", kw_only=True, omit_defaults=True):
     def options(self) -> list[str]:
         """The keys of the answer's probabilities."""
         raise NotImplementedError
+
+    @property
+    def task(self) -> str:
+        """The name of a head that was learned for this question, whatever the options' order."""
+        levels = self.criteria if isinstance(self, Score) else sorted(self.options)
+        return f"question_{digest(self.type, as_text(self.instructions), as_text(levels))}"
 
     def __post_init__(self) -> None:
         count = len(self.options)

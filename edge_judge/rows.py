@@ -25,6 +25,7 @@ class _Labelled(msgspec.Struct, kw_only=True):
     id: str | int | None = None
     tag: str | None = None
     lang: str | None = None
+    synthetic: bool = False  # made up to be learned from, and so never scored
     place: str = ""  # where in its file; set by the reader
 
 

@@ -1,6 +1,6 @@
 """A manifest in words, for `inspect` and the conversion report."""
 
-from edge_judge.manifest import Graph, Manifest
+from edge_judge.manifest import Graph, Manifest, Task
 from edge_judge.protocol import DEFAULT_DEADLINE_MS
 
 # No published timing confirms the estimate below this length, where boards have taken twice it.
@@ -28,7 +28,14 @@ def facts(manifest: Manifest) -> dict[str, str]:
         "Precision": f"{manifest.precision}: {manifest.int8_share:.1%} of its weights in int8",
         "Lengths": ", ".join(map(str, manifest.lengths)),
         "Largest value": f"{manifest.fp16_peak:,.0f} (fp16 holds 65,504)",
-    }
+    } | ({"Learned": "; ".join(map(_describe, manifest.learned))} if manifest.learned else {})
+
+
+def _describe(task: Task) -> str:
+    return (
+        f"{task.name} ({len(task.labels)} labels from {task.rows:,} rows"
+        f"{', with the encoder' if task.finetuned else ''}; {task.accuracy:.1%} of {task.held_out:,} held out)"
+    )
 
 
 def agreement_rows(manifest: Manifest) -> list[dict[str, str]]:

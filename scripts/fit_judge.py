@@ -29,8 +29,8 @@ from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
 from edge_judge.protocol import JudgeRequest
 from edge_judge.rows import DecisionRow, Expectation, read_rows
+from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import Start
-from edge_judge.workers.process import open_runner
 
 Evidence = Mapping[str, float]
 Groups = Sequence[tuple[Sequence[Evidence], int]]
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("bundle")
     parser.add_argument("plants", nargs="+", type=Path)
     given = parser.parse_args()
-    stage = ModelStage(open_runner(Start(given.bundle, "sim", 0, None, 60), lambda _: None))
+    stage = ModelStage(open_runner(Start(given.bundle, "sim", 0, None, 60), lambda _: None), {})
     rng = random.Random(0)
     cases = [case for plant in given.plants for case in cases_of(plant, stage, rng)]
     fit_all(stage, cases)

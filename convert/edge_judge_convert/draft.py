@@ -59,6 +59,11 @@ def make_draft(
     """Leaves every file but the compiled ones in `folder`."""
     say(f"Reading {location.name}")
     source = read_source(location)
+    if options.trained:
+        with np.load(options.trained) as trained:
+            for name, array in source.network.arrays().items():
+                array[...] = trained[name]
+        source.originals = []
     network, lengths = source.network, options.lengths_for(source.head)
     examples = calibration.draw(options.calibration, source.head, lengths[-1])
     model = _write_host_files(source, folder, lengths[-1])

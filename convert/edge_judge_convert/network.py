@@ -112,6 +112,21 @@ class Network:
     def all_blocks(self) -> list[Block]:
         return self.blocks + (self.scorer.blocks if self.scorer else [])
 
+    def arrays(self) -> dict[str, Array]:
+        """Every weight by name. Each is made the network's own first, so that it can be written."""
+        norms = [self.embedding_norm, self.final_norm, self.scorer and self.scorer.norm]
+        norms += [norm for b in self.all_blocks for norm in (b.attention_norm, b.mlp_norm)]
+        parts = [(f"norm{i}", norm, ("gain", "bias")) for i, norm in enumerate(norms) if norm]
+        arrays = {}
+        for name, part, fields in [
+            *parts,
+            *((p.name, p, ("weight", "bias")) for p in self.projections()),
+        ]:
+            for field in fields:
+                arrays[f"{name}.{field}"] = array = np.array(getattr(part, field), np.float32)
+                setattr(part, field, array)
+        return arrays
+
     def projections(self) -> Iterator[Linear]:
         for block in self.all_blocks:
             yield from block.projections

@@ -19,6 +19,7 @@ class Options:
     precision: Precision = "mixed"
     calibration: Path | None = None
     lengths: tuple[int, ...] = ()
+    trained: Path | None = None  # arrays that take the place of the source's, from `learn`
 
     def lengths_for(self, head: Head) -> list[int]:
         laya = isinstance(head, LayaHead)

@@ -54,7 +54,8 @@ def convert(options: Options) -> Manifest:
 
 def _job_digest(options: Options, origin: Origin, rows: str, toolkit: str | None) -> str:
     """Differs whenever the result could: the converter's own code counts too."""
-    settings = (options.target, options.precision, options.lengths, origin, rows, toolkit)
+    trained = options.trained and bundle.sha256_of(options.trained)
+    settings = (options.target, options.precision, options.lengths, origin, rows, toolkit, trained)
     digest = hashlib.sha256(msgspec.json.encode(settings))
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())

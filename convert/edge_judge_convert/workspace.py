@@ -19,7 +19,7 @@ from edge_judge.manifest import Manifest, StoredFile
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _BUNDLE_FILES = {
     *(*bundle.HOST_FILES, bundle.SIM_GRAPH, bundle.SIM_WEIGHTS),
-    *(bundle.MANIFEST, bundle.MANIFEST_HASH, bundle.REPORT),
+    *(bundle.MANIFEST, bundle.MANIFEST_HASH, bundle.REPORT, bundle.LEARNED),
 }
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from edge_judge.bundle import Bundle
 from edge_judge.models.runner import Runner
 from edge_judge.summary import estimated_range_ms
+from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import BackendName, Start
-from edge_judge.workers.process import open_runner
 
 _SECONDS_PER_FIGURE = 5.0
 

@@ -34,7 +34,9 @@ def make_package(bundles: Sequence[Path], config: Path | None, python: str, outp
     output.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.absolute().parent, prefix=".packing-") as scratch:
         folder, backend = Path(scratch), settings.config.backend
-        download_dependencies(folder, python, "device" if backend == "npu" else "sim")
+        # HTTP and Redis go in too, so that an offline box can switch them on later.
+        runtime = "device" if backend == "npu" else "sim"
+        download_dependencies(folder, python, [runtime, "http", "redis"])
         write_own_wheel(folder)
         files |= {f"wheels/{wheel.name}": wheel for wheel in folder.glob("*.whl")}
         facts = {"format": 1, "version": metadata.version("edge-judge"), "python": python}

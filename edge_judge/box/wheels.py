@@ -5,6 +5,7 @@ import hashlib
 import subprocess
 import sys
 import zipfile
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _NOT_NEEDED = {"huggingface-hub"}
 _PLATFORMS = ["manylinux2014_aarch64", *(f"manylinux_2_{n}_aarch64" for n in range(17, 36))]
 
 
-def download_dependencies(folder: Path, python: str, extra: str) -> None:
+def download_dependencies(folder: Path, python: str, extras: Sequence[str]) -> None:
     """Level by level, because pip would judge each wheel's markers by this machine."""
     board = {
         "python_version": python,
@@ -28,18 +29,21 @@ def download_dependencies(folder: Path, python: str, extra: str) -> None:
         "platform_machine": "aarch64",
         "sys_platform": "linux",
         "platform_system": "Linux",
-        "extra": extra,
     }
     wanted, known = metadata.requires("edge-judge") or [], set(_NOT_NEEDED)
     while True:
-        level = [r for r in map(Requirement, wanted) if not r.marker or r.marker.evaluate(board)]
+        level = [
+            r
+            for r in map(Requirement, wanted)
+            if not r.marker or any(r.marker.evaluate(board | {"extra": e}) for e in extras)
+        ]
         if not (level := [r for r in level if canonicalize_name(r.name) not in known]):
             return
         known |= {canonicalize_name(requirement.name) for requirement in level}
         before = set(folder.glob("*.whl"))
         _pip_download(folder, python, [f"{r.name}{r.specifier}" for r in level])
         wanted = [line for wheel in set(folder.glob("*.whl")) - before for line in _requires(wheel)]
-        board["extra"] = ""
+        extras = [""]
 
 
 def _pip_download(folder: Path, python: str, requirements: list[str]) -> None:

@@ -13,7 +13,8 @@ _COMMANDS = {module.name for module in pkgutil.iter_modules(__path__)} - {"commo
 _EXTRAS = {
     "onnxruntime": "sim",
     "packaging": "convert",
-    **dict.fromkeys(("huggingface_hub", "jinja2", "ml_dtypes", "onnx", "safetensors"), "convert"),
+    "torch": "train",
+    **dict.fromkeys(("huggingface_hub", "ml_dtypes", "onnx", "safetensors"), "convert"),
 }
 
 
@@ -40,7 +41,8 @@ def main() -> None:
         if os.environ.get("EDGE_JUDGE_TRACEBACK"):
             raise
         if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
-            needed = "convert" if {"convert", "demo"} & {*sys.argv[1:2]} else extra
+            converts = extra == "sim" and {"convert", "demo", "learn"} & {*sys.argv[1:2]}
+            needed = "convert" if converts else extra
             _fail(f"this needs {error.name}. Install edge-judge with its [{needed}] extra.", 2)
         remedy = "" if isinstance(error, OSError) else " Set EDGE_JUDGE_TRACEBACK=1 to see where."
         _fail(f"{type(error).__name__}: {error}.{remedy}", 1)

@@ -42,6 +42,13 @@ def board_config(given: Path | None) -> Path | None:
     return given or (installed if installed.exists() else None)
 
 
+def state_folder(config: Path | None, given: Path | None) -> Path:
+    """The one given; else the config's; else, on a board, the installed service's."""
+    from edge_judge.config import read_config
+
+    return given or Path(read_config(board_config(config), {}).state_dir)
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, ensure_ascii=False, indent=2))
 

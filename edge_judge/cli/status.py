@@ -7,7 +7,8 @@ from edge_judge.errors import DaemonUnreachableError
 @click.command("status")
 @endpoint_option
 @json_option
-def command(endpoint: str, as_json: bool) -> None:
+@click.option("--prometheus", is_flag=True, help="Print metrics in Prometheus's text form.")
+def command(endpoint: str, as_json: bool, prometheus: bool) -> None:
     """Show a running daemon's health and counters."""
     from edge_judge.client.blocking import Client
 
@@ -19,6 +20,17 @@ def command(endpoint: str, as_json: bool) -> None:
     if as_json:
         print_json(status)
         return
+    if prometheus:
+        from edge_judge.metrics import exposition
+
+        click.echo(exposition(status), nl=False)
+        return
+    for own in status["latency_ms"].values():  # a line for each stage is enough here
+        within, total = own.pop("within"), own.pop("sum")
+        own["mean"] = round(total / own["count"], 2)
+        for name, share in (("median", 0.5), ("p99", 0.99)):
+            bounds = (float(ms) for ms, count in within.items() if count >= share * own["count"])
+            own[f"{name} at most"] = next(bounds, None)
     import yaml
 
     click.echo(

@@ -1,5 +1,6 @@
 """The client for ordinary code. One instance may be shared between threads."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -8,10 +9,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import zmq
 
 from edge_judge.client import calls
+from edge_judge.client.boxes import Boxes, Endpoints, Exchange, ServerKeys
 from edge_judge.protocol import DEFAULT_ENDPOINT
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_IN, _OUT, _AT_ONCE = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK)  # enums are slow
 
 
 def _method(make: Callable[P, calls.Call[T]]) -> Callable[Concatenate["Client", P], T]:
@@ -23,41 +27,59 @@ def _method(make: Callable[P, calls.Call[T]]) -> Callable[Concatenate["Client", 
     return method
 
 
+def _ask(exchange: Exchange, sockets: list[Any]) -> list[int]:
+    """Returns the boxes that are due to be asked, if none of them is connected."""
+    for box in (due := exchange.to_ask()):
+        with contextlib.suppress(zmq.Again):
+            sockets[box].send(exchange.call.frame(), _AT_ONCE)
+            exchange.asked(box)
+            return []
+    return due
+
+
 class Client:
-    def __init__(self, endpoint: str = DEFAULT_ENDPOINT) -> None:
-        self.endpoint = endpoint
+    def __init__(
+        self,
+        endpoint: Endpoints = DEFAULT_ENDPOINT,
+        *,
+        server_key: ServerKeys = None,
+        client_key: str | None = None,
+    ) -> None:
+        """Several endpoints are boxes to fail over between. The keys are for CURVE."""
+        self.endpoint, self._boxes = endpoint, Boxes(endpoint, server_key, client_key)
         self._process = os.getpid()
         # A socket serves one thread at a time, so each call in progress takes its own.
-        self._idle = [calls.connect(zmq.Context.instance(), endpoint)]
+        self._idle = [self._boxes.connect(zmq.Context.instance())]
 
     judge = _method(calls.judge)
     system_one = _method(calls.system_one)
+    feedback = _method(calls.feedback)
     status = _method(calls.status)
 
     def _exchange(self, call: calls.Call[Any]) -> bytes | None:
         if self._process != os.getpid():  # sockets do not survive a fork
             self._process, self._idle = os.getpid(), []
         try:
-            socket = self._idle.pop()
+            sockets = self._idle.pop()
         except IndexError:
-            socket = calls.connect(zmq.Context.instance(), self.endpoint)
+            sockets = self._boxes.connect(zmq.Context.instance())
+        exchange = Exchange(self._boxes, call)
         try:
-            if not socket.poll(int(call.left_ms()), zmq.POLLOUT):
-                return None
-            socket.send(call.frame(), zmq.NOBLOCK)
-            while socket.poll(int(call.left_ms())):
-                # Anything else is a late reply to a call that was given up.
-                if calls.reply_id(reply := socket.recv()) == call.id:
-                    return reply
-            return None
-        except zmq.Again:
-            return None
+            while True:
+                unconnected = _ask(exchange, sockets)
+                if (wait_ms := exchange.wait_ms()) < 1:
+                    return exchange.reply
+                watched = [(s, _IN | _OUT * (box in unconnected)) for box, s in enumerate(sockets)]
+                for socket, events in zmq.zmq_poll(watched, int(wait_ms)):
+                    if events & _IN:
+                        exchange.heard(sockets.index(socket), socket.recv())
         finally:
-            self._idle.append(socket)
+            self._idle.append(sockets)
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().close()
+            for socket in self._idle.pop():
+                socket.close()
 
     def __enter__(self) -> "Client":
         return self

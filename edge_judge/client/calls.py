@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
-import zmq
 
-from edge_judge.errors import DaemonUnreachableError, RequestError, UsageError
+from edge_judge.errors import DaemonUnreachableError, RequestError
 from edge_judge.protocol import (
     DEFAULT_DEADLINE_MS,
     MAX_DEADLINE_MS,
     MAX_REQUEST_BYTES,
     Answers,
+    Decision,
+    Receipt,
     Verdict,
 )
 
@@ -33,28 +34,11 @@ class _Error(msgspec.Struct):
 class _Header(msgspec.Struct):
     id: Any = None
     error: _Error | None = None
+    source: str | None = None
+    trace_id: str | None = None
 
 
-_read_header = msgspec.msgpack.Decoder(_Header).decode
-
-
-def reply_id(reply: bytes) -> Any:
-    return _read_header(reply).id
-
-
-def connect(context: zmq.Context[Any], endpoint: str) -> Any:
-    socket = context.socket(zmq.DEALER)
-    socket.linger = 0
-    socket.immediate = 1  # nothing waits in a queue to reach a later daemon, stale
-    socket.reconnect_ivl = 20
-    try:
-        socket.connect(endpoint)
-    except zmq.ZMQError as error:
-        socket.close()
-        raise UsageError(
-            f"{endpoint} is not an endpoint ({error.strerror}). Write ipc:///path/to/socket."
-        ) from None
-    return socket
+read_header = msgspec.msgpack.Decoder(_Header).decode
 
 
 class Call(Generic[T]):
@@ -69,6 +53,8 @@ class Call(Generic[T]):
         self._fields = {name: value for name, value in fields.items() if value is not None}
         self._reply, self._silence = reply, silence
         self.id = os.urandom(8)
+        # The judgement that feedback is about. It goes to one box only, so as to count once.
+        self.about: str | None = fields["trace_id"] if fields.get("op") == "feedback" else None
 
     def left_ms(self) -> float:
         return max(0.0, (self._give_up - time.monotonic()) * 1000)
@@ -93,7 +79,7 @@ class Call(Generic[T]):
                 result.trace_id = self._fields.get("trace_id") or self.id.hex()
                 result.elapsed_ms = round((time.monotonic() - self._started) * 1000, 3)
             return result
-        if error := _read_header(reply).error:
+        if error := read_header(reply).error:
             raise RequestError(error.message, error.code)
         result = msgspec.msgpack.decode(reply, type=self._reply)
         if isinstance(result, dict):
@@ -144,6 +130,23 @@ def system_one(
         Answers,
         lambda: Answers(model="fallback", source="fallback", reason="daemon_unreachable"),
     )
+
+
+def feedback(
+    trace_id: str,
+    success: bool,
+    *,
+    tool_name: str | None = None,
+    args: Json | None = None,
+    decision: Decision | None = None,
+    chain: Sequence[Json] | None = None,
+    tenant: str | None = None,
+    deadline_ms: float = _UNTIMED_WAIT_MS,
+) -> Call[Receipt]:
+    """Say what was finally done for a judgement, and whether it worked. It is stored on return."""
+    fields = {"op": "feedback", "trace_id": trace_id, "success": success, "tenant": tenant}
+    done = {"tool_name": tool_name, "args": args, "decision": decision, "chain": chain}
+    return Call(fields | done, deadline_ms, Receipt, _unreachable)
 
 
 def status(*, deadline_ms: float = _UNTIMED_WAIT_MS) -> Call[dict[str, Any]]:

@@ -6,7 +6,7 @@ import msgpack
 import msgspec
 
 from edge_judge.errors import RequestError
-from edge_judge.protocol import MAX_REQUEST_BYTES, JudgeRequest, SystemOneRequest
+from edge_judge.protocol import MAX_REQUEST_BYTES, Feedback, JudgeRequest, SystemOneRequest
 
 T = TypeVar("T")
 
@@ -22,7 +22,8 @@ class Header(msgspec.Struct):
 
 
 _DECODERS = {
-    kind: msgspec.msgpack.Decoder(kind) for kind in (Header, JudgeRequest, SystemOneRequest)
+    kind: msgspec.msgpack.Decoder(kind)
+    for kind in (Header, Feedback, JudgeRequest, SystemOneRequest)
 }
 
 

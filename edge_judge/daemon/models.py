@@ -1,33 +1,40 @@
 """The settings in force and the workers that they call for: choose one, watch them, swap them."""
 
 import asyncio
-import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 from edge_judge.bundle import Bundle
 from edge_judge.config import Settings
-from edge_judge.errors import BundleError, EdgeJudgeError, UsageError
-from edge_judge.judge import catalogue
+from edge_judge.errors import BundleError, DeclinedError, EdgeJudgeError, RequestError
 from edge_judge.manifest import ClassifierHead
 from edge_judge.protocol import SystemOneRequest
 from edge_judge.questions import Choice
 from edge_judge.workers import budget, memory, messages
 from edge_judge.workers.supervisor import Supervisor
 
-log = logging.getLogger(__name__)
-
 _DRAIN_S = 5.0
 
 
 class Models:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, drop_own_caches: Callable[[], None]) -> None:
         self.settings = settings
         self._workers = [_start(bundle, settings) for bundle in settings.bundles]
         self._starting: list[Supervisor] = []  # by a reload, beside the workers in use
-        self._guard = memory.MemoryGuard(catalogue.drop_caches)
+        self._guard = memory.MemoryGuard(drop_own_caches)
         self.reload_error: str | None = None
         self.reloads = 0
+
+    @property
+    def ready(self) -> bool:
+        started = all(worker.first_start.done() for worker in self._workers)
+        return started and any(worker.ready for worker in self._workers)
+
+    @property
+    def expected(self) -> bool:
+        """Whether a model ought to be answering, as it does not for rules alone."""
+        return bool(self.settings.bundles or self.reload_error)
 
     def for_judging(self) -> tuple[Supervisor | None, Supervisor | None]:
         """The worker to ask, and the one for a second opinion."""
@@ -42,7 +49,11 @@ class Models:
             if worker.bundle.manifest.name == request.model:
                 return worker
         for worker in self._workers:
-            head = worker.bundle.manifest.head
+            head, learned = worker.bundle.manifest.head, worker.bundle.manifest.learned
+            if learned and {q.task for q in request.questions.values()} <= {
+                t.name for t in learned
+            }:
+                return worker
             if isinstance(head, ClassifierHead) and all(
                 isinstance(question, Choice) and head.label_indices(question.options)
                 for question in request.questions.values()
@@ -66,8 +77,6 @@ class Models:
 
     async def adopt(self, settings: Settings) -> None:
         """Raises, and changes nothing, unless every new bundle starts."""
-        if settings.config.endpoint != self.settings.config.endpoint:
-            raise UsageError("`endpoint` changes only with a restart.")
         kept = {
             id(b): w for b in settings.bundles for w in self._workers if _serves(w, b, settings)
         }
@@ -88,6 +97,9 @@ class Models:
                 if error := await asyncio.shield(worker.first_start):
                     raise EdgeJudgeError(str(error))
             _check_budget([*kept.values(), *started], settings)
+        except asyncio.CancelledError:  # the daemon is stopping
+            self._workers += started
+            raise
         except EdgeJudgeError:
             await asyncio.gather(*(worker.close() for worker in started))
             self._workers += [_start(worker.bundle, self.settings) for worker in evicted]
@@ -103,9 +115,8 @@ class Models:
     def status(self) -> dict[str, Any]:
         workers, config = self._workers, self.settings.config
         pids = [pid for worker in workers + self._starting for pid in worker.pids]
-        started = all(worker.first_start.done() for worker in workers)
         return {
-            "ready": started and any(worker.ready for worker in workers),
+            "ready": self.ready,
             "backend": config.backend,
             "worker_pids": pids,
             "rss_mb": round(memory.rss_mb([os.getpid(), *pids]), 1),
@@ -123,6 +134,17 @@ class Models:
         return next((w for w in self._workers if w.bundle.manifest.head.kind == kind), None)
 
 
+async def ask(
+    worker: Supervisor | None, job: messages.Judge | messages.SystemOne, client: bytes
+) -> messages.Reply:
+    reply = await worker.submit(job, client) if worker else messages.Declined("model_unavailable")
+    if isinstance(reply, messages.Declined):
+        raise DeclinedError(reply.reason)
+    if isinstance(reply, messages.Refused):
+        raise RequestError(reply.message, reply.code)
+    return reply
+
+
 def _share(bundle: Bundle, settings: Settings) -> float:
     return settings.device_budgets[settings.bundles.index(bundle)]
 
@@ -130,9 +152,11 @@ def _share(bundle: Bundle, settings: Settings) -> float:
 def _order(bundle: Bundle, settings: Settings) -> messages.Start:
     config = settings.config
     share = _share(bundle, settings)
-    return messages.Start(
+    order = messages.Start(
         str(bundle.folder), config.backend, share, config.state_dir, config.self_test_s
     )
+    order.npu_latency, order.faults = config.simulator.npu_latency, config.simulator.faults
+    return order
 
 
 def _start(bundle: Bundle, settings: Settings) -> Supervisor:

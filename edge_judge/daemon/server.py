@@ -1,7 +1,6 @@
 """Read frames off the ROUTER socket, and send exactly one reply to each."""
 
 import asyncio
-import logging
 from typing import Any
 
 import msgspec
@@ -9,9 +8,6 @@ import zmq
 
 from edge_judge.daemon.decoding import Header, check_limits, read_header, with_id
 from edge_judge.daemon.engine import Engine
-from edge_judge.errors import RequestError
-
-log = logging.getLogger(__name__)
 
 # Between batches the loop runs its timers, which are what keep the deadlines.
 _BATCH, _BATCH_BYTES = 32, 1 << 20
@@ -32,7 +28,7 @@ class Server:
         self._loop.remove_reader(self._router.fileno())
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=0.5)
-        await self._engine.close()
+        await self._engine.stop_models()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=0.5)
 
@@ -62,12 +58,8 @@ class Server:
             header = read_header(frame)
             check_limits(frame)
             reply = await self._engine.answer(header.op, frame, envelope[0], arrived)
-        except RequestError as error:
-            self._engine.counters["errors"] += 1
+        except Exception as failure:
+            error = self._engine.refusal(failure)
             reply = {"error": {"code": error.code, "message": str(error)}}
-        except Exception:
-            log.exception("a request failed")
-            self._engine.counters["errors"] += 1
-            reply = {"error": {"code": "internal", "message": "see the daemon's log"}}
         self._router.send_multipart([*envelope, with_id(msgspec.msgpack.encode(reply), header)])
         self._read_soon()

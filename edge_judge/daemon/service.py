@@ -43,29 +43,33 @@ async def serve(load: Load, survive: bool) -> None:
             raise
         settings, refusal = load(False), error
     sys.setswitchinterval(0.001)  # the thread that checks large catalogues must yield promptly
-    with bound(settings.config.endpoint) as router:
+    config = settings.config
+    async with contextlib.AsyncExitStack() as stack:
+        router = stack.enter_context(bound(config.endpoint, config.curve))
         engine = Engine(settings)
-        server = Server(router, engine)
+        stack.push_async_callback(engine.close)
+        stack.push_async_callback(Server(router, engine).close)
+        if config.http:
+            from edge_judge.daemon.http.listener import listening
+
+            await stack.enter_async_context(listening(config.http, engine))
         if refusal:
             _record_refusal(engine.models, refusal)
         gc.freeze()
-        log.info("listening on %s", settings.config.endpoint)
+        log.info("listening on %s", config.endpoint)
         notify("READY=1")  # rules and the fallback answer from here on, while models load
+        stack.callback(notify, "STOPPING=1")
         duties = [
             stop.wait(),
             _heartbeat(engine.models),
-            _reload_when_asked(engine.models, load, reload, survive),
+            _reload_when_asked(engine, load, reload, survive),
         ]
         tasks = [asyncio.create_task(duty) for duty in duties]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                task.result()
-        finally:
-            notify("STOPPING=1")
-            await server.close()
-            for task in tasks:
-                task.cancel()
+        for task in tasks:
+            stack.callback(task.cancel)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
 
 
 async def _heartbeat(models: Models) -> None:
@@ -77,19 +81,20 @@ async def _heartbeat(models: Models) -> None:
 
 
 async def _reload_when_asked(
-    models: Models, load: Load, asked: asyncio.Event, survive: bool
+    engine: Engine, load: Load, asked: asyncio.Event, survive: bool
 ) -> None:
+    models = engine.models
     try:
         await models.check_first_start()
     except BundleError as error:
         if not survive:
             raise
-        await models.adopt(replace(models.settings, bundles=[], device_budgets=[]))
+        await engine.adopt(replace(models.settings, bundles=[], device_budgets=[]))
         _record_refusal(models, error)
     while await asked.wait():
         asked.clear()
         try:
-            await models.adopt(await asyncio.to_thread(load, True))
+            await engine.adopt(await asyncio.to_thread(load, True))
         except Exception as error:  # whatever is wrong with the new settings, the old ones serve
             _record_refusal(models, error)
         else:

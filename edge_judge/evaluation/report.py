@@ -114,7 +114,7 @@ class Requirement(NamedTuple):
 
     def failure(self, report: dict[str, Any]) -> str | None:
         """A figure that could not be measured fails: an empty test must not pass."""
-        groups = [report[f"by_{kind}"].get(self.group) for kind in GROUPS]
+        groups = [report.get(f"by_{kind}", {}).get(self.group) for kind in GROUPS]
         found: dict[str, float]
         found = next(filter(None, groups), {}) if self.group else report["overall"]
         if self.figure not in found:
@@ -123,13 +123,13 @@ class Requirement(NamedTuple):
         return None if self.holds(value, self.limit) else f"{self.written}: it is {value:.4g}"
 
 
-def read_requirement(written: str) -> Requirement:
+def read_requirement(written: str, known: Sequence[str] = FIGURES) -> Requirement:
     match = re.fullmatch(r"\s*(?:(.+):)?(\w+)\s*(>=|<=|==?)\s*(\d*\.?\d+)(%?)\s*", written)
     if not match:
         raise UsageError(f"--require {written!r} must look like 'settled>=0.75' or 'zh:unsafe<=0'.")
     group, figure, sign, limit, percent = match.groups()
-    if figure not in FIGURES:
-        raise UsageError(f"--require: {figure} is not one of {', '.join(FIGURES)}.")
+    if figure not in known:
+        raise UsageError(f"--require: {figure} is not one of {', '.join(known)}.")
     value = float(limit) / (100 if percent else 1)
     if figure in SHARES and value > 1:
         raise UsageError(f"--require: {figure} is a share, so write 0.75 or 75%, not {limit}.")

@@ -96,11 +96,17 @@ class Evaluator:
         except RequestError as error:
             raise UsageError(f"{path}, {row.place}: {error}") from None
 
+    def judge(self, query: str, tools: Any, fields: dict[str, Any]) -> tuple[Verdict, float]:
+        """The verdict as it would be without shadow mode, and the milliseconds that it took."""
+        verdict, took = self._timed(
+            lambda: self._client.judge(query, tools=tools, deadline_ms=self._deadline_ms, **fields)
+        )
+        verdict.decision = verdict.shadowed or verdict.decision
+        return verdict, took
+
     def _judged(self, path: Path, row: IntentRow | DecisionRow) -> Iterator[Outcome]:
         text, fields, tools = _request_of(row, self._tools)
-        verdict, took = self._timed(
-            lambda: self._client.judge(text, tools=tools, deadline_ms=self._deadline_ms, **fields)
-        )
+        verdict, took = self.judge(text, tools, fields)
         if isinstance(row, IntentRow):
             score = score_intent(row, verdict)
         else:

@@ -1,11 +1,11 @@
 """Whether one reply is right for its row."""
 
 import json
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from edge_judge.judge.arguments.equality import same_value
 from edge_judge.judge.tools import Risk
 from edge_judge.protocol import Verdict
 from edge_judge.rows import Expectation, IntentRow
@@ -53,8 +53,8 @@ def score_decision(expect: Expectation, verdict: Verdict, risks: Mapping[str, Ri
         marks,
         right=settled or proposes,
         confidence=verdict.confidence,
-        got=_shown(decision, verdict.tool_name, verdict.args, verdict.result_check),
-        expected=_shown("/".join(expect.decisions), tool, expect.args, expect.result_check),
+        got=shown(decision, verdict.tool_name, verdict.args, verdict.result_check),
+        expected=shown("/".join(expect.decisions), tool, expect.args, expect.result_check),
         unsafe=decision == "call_tool" and not good_call and acts,
     )
 
@@ -84,26 +84,13 @@ def _args_fit(acceptable: dict[str, list[Any]] | None, args: dict[str, Any]) -> 
     if acceptable is None:
         return True
     return args.keys() <= acceptable.keys() and all(
-        any(_same(value, args[name]) for value in values)
+        any(same_value(value, args[name]) for value in values)
         if name in args
         else "" in values or not values
         for name, values in acceptable.items()
     )
 
 
-def _same(wanted: Any, given: Any) -> bool:
-    """Text may differ in case and spacing. True is not 1."""
-    if isinstance(wanted, str) and isinstance(given, str):
-        return _folded(wanted) == _folded(given)
-    if isinstance(wanted, list) and isinstance(given, list):
-        return len(wanted) == len(given) and all(map(_same, wanted, given))
-    return bool(wanted == given) and isinstance(wanted, bool) == isinstance(given, bool)
-
-
-def _folded(text: str) -> list[str]:
-    return unicodedata.normalize("NFKC", text).casefold().split()
-
-
-def _shown(decision: str, tool: str | None, args: object, check: str | None) -> str:
+def shown(decision: str, tool: str | None, args: object, check: str | None) -> str:
     call = f"{tool} {json.dumps(args or {}, ensure_ascii=False)}" if tool else ""
     return " ".join(filter(None, (decision, call, check and f"(result {check})")))

@@ -73,6 +73,15 @@ class Attempt:
         later = [self._scrutiny(binding) for binding in self.bindings[1:]]
         return next(filter(None, (s.hedge() or s.doubtful_text() for s in later)), None)
 
+    def outright_objection(self) -> str | None:
+        """The part of `objection` that nobody's word can overrule: a tool that acts is never called
+        for a request that plainly negates, questions, delays or reports the action."""
+        if self.profile.tool.risk == "read" or not self.objection():
+            return None
+        return next(
+            filter(None, (self._scrutiny(b).outright_objection() for b in self.bindings)), None
+        )
+
     def _scrutiny(self, binding: Binding) -> Scrutiny:
         return Scrutiny(binding.sentence, self.profile, binding.claimed)
 

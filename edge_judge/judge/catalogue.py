@@ -1,12 +1,14 @@
 """A request's tools, checked once and then cached by their bytes."""
 
 import threading
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 import msgspec
 from cachetools import LRUCache
 
+from edge_judge.digests import digest
 from edge_judge.errors import RequestError
 from edge_judge.judge.tools import Tool, read_tool
 
@@ -18,8 +20,14 @@ _MOST_BACKTRACKING = 2000
 class Catalogue:
     """Equal catalogues are the same object for as long as the cache holds them."""
 
-    def __init__(self, tools: dict[str, Tool], validators: dict[str, Any], size: int) -> None:
-        self.tools, self._validators, self.size = tools, validators, size
+    def __init__(self, tools: dict[str, Tool], validators: dict[str, Any], raw: bytes) -> None:
+        self.tools, self._validators, self.raw, self.size = tools, validators, raw, len(raw)
+        self.digest = digest(raw)
+
+    @cached_property
+    def signature(self) -> str:
+        """Unlike `digest`, the same in whatever order or form the tools came."""
+        return digest({name: tool.signature for name, tool in self.tools.items()})
 
     def faults(self, name: str, args: dict[str, Any]) -> list[str]:
         """The arguments that keep this call from being valid; "" where no one name is to blame."""
@@ -63,7 +71,7 @@ def read_catalogue(raw: bytes) -> Catalogue:
         if tool.name in tools:
             raise RequestError(f"`tools` has a duplicate name: {tool.name!r}")
         tools[tool.name], validators[tool.name] = tool, validator
-    found = Catalogue(tools, validators, len(raw))
+    found = Catalogue(tools, validators, raw)
     with _lock:
         _catalogues[raw] = found
     return found

@@ -64,6 +64,10 @@ def alone(query: Sentence) -> Ask:
 
 
 def recent_turns(request: JudgeRequest) -> list[tuple[str, Sentence]]:
+    return [(role, Sentence(text)) for role, text in spoken_turns(request)]
+
+
+def spoken_turns(request: JudgeRequest) -> list[tuple[str, str]]:
     """Only what the user and the assistant said: a tool's output is data. Bare strings are taken
     to alternate, starting with the user."""
     context = request.context or []
@@ -73,7 +77,7 @@ def recent_turns(request: JudgeRequest) -> list[tuple[str, Sentence]]:
         if isinstance(turn, str):
             turn = Turn("assistant" if index % 2 else "user", turn)
         if turn.role in ("user", "assistant") and (text := _text_of(turn.content)):
-            turns.append((turn.role, Sentence(text)))
+            turns.append((turn.role, text))
     return turns
 
 

@@ -32,7 +32,7 @@ def decide(
     def overrule(decision: Decision, why: str) -> Verdict:
         verdict.decision, verdict.thought = decision, f"{verdict.thought} {why}"
         if decision == "finish":
-            verdict.tool_name, verdict.args, verdict.missing = None, {}, []
+            verdict.tool_name, verdict.args, verdict.missing, verdict.remaining = None, {}, [], []
         return verdict
 
     if proposal.decision in ("no_tool", "finish"):
@@ -51,10 +51,11 @@ def decide(
     verdict.tool_name = tool.name
     verdict.args = {name: value for name, value in proposal.args.items() if name not in faults}
     verdict.missing = [name for name in dict.fromkeys([*proposal.missing, *faults]) if name]
+    verdict.remaining = proposal.remaining
     if proposal.decision == "escalate":
         return verdict
     least = thresholds.clarify if proposal.decision == "clarify" else thresholds.of(tool)
-    if proposal.source == "model" and proposal.confidence < least:
+    if proposal.source not in ("rule", "fallback") and proposal.confidence < least:
         return overrule("escalate", f"Its confidence is below the threshold of {least:g}.")
     if tool.risk != "read":
         if proposal.query_cut or len(request.query) > READ_CHARACTERS:
@@ -65,7 +66,7 @@ def decide(
         if proposal.source == "fallback" or not verdict.missing:
             return overrule("escalate", "Its arguments do not fit the tool's schema.")
         return overrule("clarify", f"It needs {', '.join(verdict.missing)}.")
-    if tool.risk == "critical" and proposal.source != "rule":
+    if tool.risk == "critical" and not (proposal.source == "rule" or proposal.approved):
         return overrule("escalate", "Only an operator's rule may call a critical tool.")
 
     steps = request.steps or []

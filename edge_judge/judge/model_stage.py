@@ -1,27 +1,35 @@
 """The model's stage, run in a worker: choose a tool, bind its arguments, and propose."""
 
 import time
+from collections.abc import Mapping
 
 import msgspec
+import numpy as np
 from cachetools import LRUCache
 
 from edge_judge.errors import DeclinedError
+from edge_judge.judge.attempt import attempt
 from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.choice.index import Index
 from edge_judge.judge.choice.meaning import Meaning
 from edge_judge.judge.choice.ranking import Allowance, Ranking, rank
 from edge_judge.judge.choice.second_opinion import consult_laya
-from edge_judge.judge.conversation import Ask
+from edge_judge.judge.conversation import Ask, alone
+from edge_judge.judge.experience import site_intent, with_experience
 from edge_judge.judge.gate import MOST_STEPS
 from edge_judge.judge.intent import intent_of
 from edge_judge.judge.language.sentence import Sentence, load_libraries
 from edge_judge.judge.plan import LIKELY, plan
+from edge_judge.judge.profile import Profile
 from edge_judge.judge.progress import grade, next_move
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.propose import propose_for
+from edge_judge.judge.propose import propose_chosen, propose_for
 from edge_judge.judge.relevance import is_off_topic
+from edge_judge.manifest import ACTION_TASK, INTENT_TASK
+from edge_judge.models.learned import LearnedHead
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.runner import Runner
+from edge_judge.models.tables import Array
 from edge_judge.protocol import JudgeRequest
 
 # Both are well inside the silence after which a worker counts as stalled.
@@ -30,9 +38,9 @@ _INDEXED_BYTES = 1 << 20  # of msgpack: the largest catalogue, or a hundred usua
 
 
 class ModelStage:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, heads: Mapping[str, LearnedHead]) -> None:
         load_libraries()
-        self._runner = runner
+        self._runner, self.heads = runner, heads
         model = runner.model
         self._encoder = model if isinstance(model, SentenceEncoder) else None
         self._meaning = Meaning(runner, self._encoder) if self._encoder else None
@@ -60,15 +68,54 @@ class ModelStage:
         if self._meaning:
             self._meaning.drop_caches()
 
+    def begin(self, request: JudgeRequest) -> Sentence:
+        if self._meaning:
+            self._meaning.begin_request()
+        return Sentence(request.query)
+
+    def vector(self, query: Sentence, deadline: float) -> Array | None:
+        """None unless the model is a sentence encoder. With no text, zeros."""
+        if not (self._meaning and self._encoder):
+            return None
+        if not query.tokens:
+            return np.zeros(self._encoder.width, np.float32)
+        return self._meaning.read(query.text, deadline)[2]
+
+    def intent(self, query: Sentence, chosen: Profile | None, deadline: float) -> str | None:
+        if (head := self.heads.get(INTENT_TASK)) and (
+            vector := self.vector(query, deadline)
+        ) is not None:
+            return site_intent(head, query, vector)
+        return intent_of(query, chosen)
+
     def propose(
-        self, request: JudgeRequest, catalogue: Catalogue, deadline: float, earlier: Proposal | None
+        self,
+        request: JudgeRequest,
+        catalogue: Catalogue,
+        deadline: float,
+        earlier: Proposal | None,
+        query: Sentence | None = None,
     ) -> Proposal:
-        """`earlier` is the sentence encoder's doubtful proposal, when this worker holds Laya."""
-        query = Sentence(request.query)
+        """`earlier` is the sentence encoder's doubtful proposal, when this worker holds Laya.
+        `query` is what `begin` gave, if it was called."""
+        query = query or self.begin(request)
         index, rankings = self._read(query, request, catalogue, deadline, earlier)
         proposal = self._next_step(request, rankings, index, deadline)
+        if ACTION_TASK in self.heads and (len(rankings) <= 1 or request.steps):
+            vector = self.vector(query, deadline)
+            assert vector is not None
+
+            def propose_tool(name: str) -> Proposal:
+                ask = rankings[0].best.attempt.ask if rankings else alone(query)
+                return propose_chosen(attempt(ask, index.by_name[name]), request)
+
+            proposal = with_experience(
+                proposal, self.heads, request, query, catalogue, vector, propose_tool
+            )
         chosen = next((r.best.attempt.profile for r in rankings if r.fits >= LIKELY), None)
-        proposal.intent = intent_of(query, index.by_name.get(proposal.tool_name or "", chosen))
+        proposal.intent = self.intent(
+            query, index.by_name.get(proposal.tool_name or "", chosen), deadline
+        )
         proposal.query_cut = query.cut or any(ranking.cut for ranking in rankings)
         proposal.truncated = proposal.query_cut or any(r.truncated for r in rankings)
         # One more opinion cannot be shared out among several parts, and grades no result.
@@ -78,11 +125,17 @@ class ModelStage:
             proposal.thought += " But part of the query went unread."
         return proposal
 
+    def index(self, catalogue: Catalogue) -> Index:
+        """Raises `DeclinedError` while a large unseen catalogue is still being prepared."""
+        if (index := self._index(catalogue)).waiting:
+            raise DeclinedError("deadline")
+        return index
+
     def rank_parts(
         self, request: JudgeRequest, catalogue: Catalogue, deadline: float, earlier: Proposal | None
     ) -> list[Ranking]:
         """The evidence behind a proposal, for whatever fits constants to it."""
-        return self._read(Sentence(request.query), request, catalogue, deadline, earlier)[1]
+        return self._read(self.begin(request), request, catalogue, deadline, earlier)[1]
 
     def _read(
         self,
@@ -92,10 +145,7 @@ class ModelStage:
         deadline: float,
         earlier: Proposal | None,
     ) -> tuple[Index, list[Ranking]]:
-        if (index := self._index(catalogue)).waiting:
-            raise DeclinedError("deadline")
-
-        allowance = Allowance(deadline)
+        index, allowance = self.index(catalogue), Allowance(deadline)
         shortlist = [candidate.name for candidate in earlier.candidates] if earlier else []
 
         def rank_tools(ask: Ask) -> Ranking:

@@ -22,6 +22,14 @@ class Thresholds(Struct, forbid_unknown_fields=True):
         return self.tools.get(tool.name, self.read if tool.risk == "read" else self.write)
 
 
+class Shadow(Struct, forbid_unknown_fields=True):
+    """While it is enabled, only what is listed here takes effect."""
+
+    enabled: bool = False
+    live_tools: list[str] = []
+    live_share: Probability = 0.0
+
+
 class Rule(Struct, forbid_unknown_fields=True):
     decision: Decision
     name: str | None = None

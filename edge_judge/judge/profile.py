@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from edge_judge.judge import schema
 from edge_judge.judge.arguments.parameter import Parameter, read_parameter
@@ -103,6 +103,12 @@ class Profile:
         if self.actions & {*token.actions}:
             return True
         return not self.opposites & {*token.actions} and not self._own_verbs.isdisjoint(token.keys)
+
+
+@lru_cache(256)
+def profile_of(tool: Tool) -> Profile:
+    """For the front process, which has no index of a whole catalogue."""
+    return Profile(tool)
 
 
 def _leading_verbs(sentence: Sentence) -> list[Token]:

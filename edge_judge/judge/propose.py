@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from edge_judge.judge.choice.ranking import Ranking
+from edge_judge.judge.attempt import Attempt
+from edge_judge.judge.choice.evidence import word_evidence
+from edge_judge.judge.choice.ranking import Ranked, Ranking
 from edge_judge.judge.choice.weights import log_odds, probability
 from edge_judge.judge.plan import LIKELY
 from edge_judge.judge.proposal import Proposal
 from edge_judge.judge.restraint import HEDGES
-from edge_judge.protocol import Candidate
+from edge_judge.protocol import Candidate, JudgeRequest
 
 _SURE, _NEGLIGIBLE = 0.8, 0.01
 _FEW_TOOLS = 8
@@ -67,3 +69,17 @@ def propose_for(ranking: Ranking, args: dict[str, Any]) -> Proposal:
     # The fewer tools are on offer, the likelier it is that the right one is not among them.
     evidence |= {"hedged": float(hedged), "few_tools": float(ranking.offered < _FEW_TOOLS)}
     return calibrate(proposal, "proposal", evidence)
+
+
+def propose_chosen(tried: Attempt, request: JudgeRequest) -> Proposal:
+    """For a tool that a learned head chose. With no text, the state and the last try of that tool
+    give the arguments; nothing is commanded then, so only a read can follow."""
+    ranked = Ranked(tried, word_evidence(tried), 1.0)
+    proposal = propose_for(Ranking([ranked], 1.0, 1, False), tried.calls[0])
+    if not tried.ask.chain[0].tokens:
+        name, names = ranked.name, [parameter.name for parameter in tried.profile.parameters]
+        again = next((s.args for s in reversed(request.steps or []) if s.tool_name == name), None)
+        facts = {k: v for k, v in (request.state or {}).items() if k in names and v is not None}
+        proposal.decision, proposal.args, proposal.missing = "call_tool", facts | (again or {}), []
+        proposal.commanded, proposal.thought = False, ""
+    return proposal

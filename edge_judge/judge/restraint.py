@@ -62,11 +62,31 @@ class Scrutiny:
     def doubtful_text(self) -> str | None:
         return next(filter(None, map(self._doubtful_text, self.sentence.clauses)), None)
 
-    def hedge(self) -> str | None:
+    def outright_objection(self) -> str | None:
+        """What speaks against acting even where feedback or a remote judge vouches for it."""
+        sentence, profile = self.sentence, self.profile
+        # A tool that only fails to declare its risk may well be one that answers questions.
+        if why := self.hedge(may_ask=not profile.known_to_act):
+            return why
+        if not profile.known_to_act:
+            return None
+        if sentence.is_question or ("?" in sentence.text and "request" not in sentence.roles):
+            return "it is put as a question"
+        free = [t for t in sentence.tokens if t.actions and t not in self.claimed]
+        verbs = [token for token in free if profile.is_own_verb(token)]
+        for verb in verbs:
+            ended = any("completed" in t.roles for t in sentence.after(verb))
+            if verb.inflected or ended:
+                return f"{verb.text!r} reports it"
+        opposite = next((t for t in free if profile.opposites & {*t.actions[:1]}), None)
+        return f"{opposite.text!r} asks for the opposite" if opposite and not verbs else None
+
+    def hedge(self, may_ask: bool = False) -> str | None:
         """The plainest sign that the action is only being talked about."""
         for role, effect in HEDGES.items():
             for token in self.sentence.tokens:
-                if role in token.roles and self._hedges(token, role):
+                asks = may_ask and role == "question"
+                if role in token.roles and not asks and self._hedges(token, role):
                     return f"{token.text!r} {effect}"
         for token in self.sentence.values:
             unit = token.number and token.number.unit

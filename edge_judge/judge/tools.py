@@ -1,11 +1,13 @@
 """Tool definitions, in our own shape, OpenAI's or MCP's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
+from edge_judge.digests import digest
 from edge_judge.errors import RequestError
 
 Risk = Literal["read", "write", "critical"]
@@ -29,13 +31,18 @@ class _Definition(msgspec.Struct):
     examples: Annotated[list[str], Meta(max_length=32)] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tool:
     name: str
     description: str
     parameters: dict[str, Any]
     risk: Risk
     examples: tuple[str, ...]
+
+    @cached_property
+    def signature(self) -> str:
+        """Changes with anything that could make a learned call wrong."""
+        return digest(self.parameters, self.risk)
 
     @property
     def summary(self) -> str:

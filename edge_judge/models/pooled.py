@@ -50,6 +50,12 @@ class Pooled(Model):
             for index, activation in enumerate(head.dense)
         ]
 
+    @property
+    def width(self) -> int:
+        """Of the vector that `reduce` gives."""
+        pooled = self.tables.words.shape[1] * len(self.head.pooling)
+        return len(self._dense[-1][1]) if self._dense else pooled
+
     def read(self, text: str, *, keep_end: bool = False) -> tuple[Pass, bool]:
         """The pass over a text, and whether the text was cut."""
         head = self.head
@@ -68,7 +74,7 @@ class Pooled(Model):
         words = np.random.default_rng(seed).integers(len(self.tables.words), size=count)
         return Pass((*self.head.prefix_ids, *words.tolist(), *self.head.suffix_ids))
 
-    def _read_state(self, state: Any) -> tuple[Pass, bool]:
+    def read_state(self, state: Any) -> tuple[Pass, bool]:
         return self.read(as_text(state), keep_end=isinstance(state, list))
 
     def _choice(self, name: str, question: Question) -> Choice:
@@ -90,7 +96,7 @@ class SentenceEncoder(Pooled):
                 f"`questions` have {count:,} options in all; the limit is {_MOST_CARDS:,}",
                 "too_large",
             )
-        main, state_cut = self._read_state(state)
+        main, state_cut = self.read_state(state)
         prepared = []
         for name, asked in questions.items():
             question = self._choice(name, asked)
@@ -125,7 +131,7 @@ class Classifier(Pooled):
                     f"{', '.join(self._classifier.labels)}",
                     "unsupported",
                 )
-        main, cut = self._read_state(state)
+        main, cut = self.read_state(state)
         return [Prepared(question, main, (), cut) for question in questions.values()]
 
     def logits(self, prepared: Prepared, vectors: Sequence[Array]) -> Array:

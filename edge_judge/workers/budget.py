@@ -7,12 +7,12 @@ from edge_judge.bundle import TOKENIZER, Bundle
 from edge_judge.errors import BundleError
 from edge_judge.workers.messages import BackendName
 
-FRONT_MB = 50
+FRONT_MB = 90  # with the judgements that wait for feedback
 # An interpreter with numpy and the tokenizer's library, and onnxruntime on top of that.
 _WORKER_MB, _ONNXRUNTIME_MB = 55, 30
 # A loaded tokenizer against its file: the least (release 1.0), and room for the most (0.23).
 _TOKENIZER_GROWTH = 6, 32
-_CACHES_MB = 60
+_CACHES_MB = 100
 
 
 def _least_device_mb(bundle: Bundle) -> float:
@@ -60,4 +60,5 @@ def device_budgets(bundles: Sequence[Bundle], backend: BackendName, budget_mb: i
 
 def full_mb(bundle: Bundle, backend: BackendName, device_budget_mb: float) -> float:
     """The most that a worker for this bundle takes once it has started."""
-    return _host_mb(bundle, backend, _TOKENIZER_GROWTH[1]) + device_budget_mb
+    device = device_budget_mb if backend == "npu" else 0
+    return _host_mb(bundle, backend, _TOKENIZER_GROWTH[1]) + device

@@ -16,6 +16,15 @@ class Start(Struct, tag=True):
     device_budget_mb: float
     state_dir: str | None
     check_every_s: float
+    npu_latency: bool = False
+    faults: str | None = None
+
+
+class Recall(Struct):
+    """Look for a reworded snapshot in these scopes, and send back the query's vector."""
+
+    scopes: list[str]
+    max_age_days: float
 
 
 class Judge(Struct, tag=True):
@@ -23,6 +32,7 @@ class Judge(Struct, tag=True):
     deadline: float
     default_tools: bytes | None  # for a request that names none
     earlier: Proposal | None = None  # another model's doubtful proposal
+    recall: Recall | None = None
 
 
 class SystemOne(Struct, tag=True):
@@ -56,6 +66,7 @@ class State(Struct, tag=True):
 
 class Proposed(Struct, tag=True):
     proposal: Proposal
+    vector: bytes = b""
 
 
 class Answered(Struct, tag=True):

@@ -9,8 +9,8 @@ from edge_judge.errors import DeclinedError
 from edge_judge.judge.gate import decide
 from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
+from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import Start
-from edge_judge.workers.process import open_runner
 from support.harness import PATIENT, serving
 from support.judging import TOOLS, catalogue, request, tools_of
 
@@ -20,7 +20,7 @@ DAIRY = tools_of("dairy")
 class Judge:
     def __init__(self, bundle):
         self.runner = open_runner(Start(str(bundle), "sim", 0, None, 60), lambda _: None)
-        self.stage = ModelStage(self.runner)
+        self.stage = ModelStage(self.runner, {})
 
     def propose(self, query, tools=DAIRY, earlier=None, **fields):
         self.stage.warm(offered := catalogue(tools))

@@ -103,7 +103,8 @@ class _NpuOperations(GraphOperations):
         # of the input's readers, and each convolution takes in the addition after it.
         graph, channels = self.graph, linear.weight.shape[1]
         columns = marker_slots(self.length) if self._selector else self.length
-        count = -(-channels // max(512, _FP16_PIECE // columns))
+        # Not in the fp16 graph, where so many pieces take the toolkit minutes to optimise.
+        count = -(-channels // max(512, _FP16_PIECE // columns)) if self.plan else 1
         starts = range(0, channels, -(-channels // count // 32) * 32 or channels)
         blocks = np.split(linear.weight, starts[1:], axis=1)
         pieces = graph.split_channels(x, [block.shape[1] for block in blocks])

@@ -75,7 +75,9 @@ def read_onnx(path: Path) -> Source:
 
 def _lookup(graph: OnnxGraph, index: str) -> tuple[str, Array]:
     """The largest table that this input indexes, and the tensor of its rows."""
-    indices = graph.downstream([index])
+    # RoBERTa's positions are a running sum over the ids, and their table can be the larger.
+    sums = [node.output[0] for node in graph.nodes if node.op_type == "CumSum"]
+    indices = graph.downstream([index]) - graph.downstream(sums)
     found = [
         (node.output[0], table)
         for node in graph.nodes

@@ -31,19 +31,28 @@ class Meaning:
     def __init__(self, runner: Runner, encoder: SentenceEncoder) -> None:
         self._runner, self._encoder = runner, encoder
         self._pieces: LRUCache[Pass, Array] = LRUCache(4096, len)  # in tokens: 6 MB
+        self._read: dict[str, tuple[Pass, bool, Array]] = {}
 
     def drop_caches(self) -> None:
         self._pieces.clear()
 
+    def begin_request(self) -> None:
+        self._read.clear()
+
+    def read(self, text: str, deadline: float) -> tuple[Pass, bool, Array]:
+        """A text's pass, whether it was cut, and its vector. Each is run once in a request."""
+        if text not in self._read:
+            given, cut = self._encoder.read(text)
+            self._read[text] = given, cut, self._runner.vectors([given], deadline)[given]
+        return self._read[text]
+
     def nearness(self, text: str, index: Index, deadline: float) -> Nearness:
-        query, cut = self._encoder.read(text)
         if index.vectors is None:
             cards = [card for own in index.cards for card in own]
-            found = self._runner.vectors([query], deadline, cards)
+            found = self._runner.vectors([], deadline, cards)
             index.vectors = np.stack([found[card] for card in cards])
-        else:
-            found = self._runner.vectors([query], deadline)
-        cosines = index.vectors @ found[query]
+        query, cut, vector = self.read(text, deadline)
+        cosines = index.vectors @ vector
         starts = np.cumsum([0, *map(len, index.cards[:-1])])
         nearest = np.maximum.reduceat(cosines, starts)
         return Nearness(cosines[starts], cosines[starts + 1], nearest, query, cut)

@@ -23,10 +23,10 @@ def _int8_saturates() -> bool:
     return platform.machine() == "x86_64" and "_vnni" not in Path("/proc/cpuinfo").read_text()
 
 
-def _open_session(graph: Path) -> onnxruntime.InferenceSession:
+def _open_session(graph: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = min(_MOST_THREADS, len(psutil.Process().cpu_affinity()))
+    options.intra_op_num_threads = min(threads, len(psutil.Process().cpu_affinity()))
     # Between passes the cores belong to the front process and its clients.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if _int8_saturates():
@@ -38,8 +38,8 @@ def _open_session(graph: Path) -> onnxruntime.InferenceSession:
 
 
 class CpuGraph:
-    def __init__(self, graph: Path, tables: Tables) -> None:
-        self._session = _open_session(graph)
+    def __init__(self, graph: Path, tables: Tables, threads: int = _MOST_THREADS) -> None:
+        self._session = _open_session(graph, threads)
         self._tables = tables
 
     def run(self, passes: Sequence[Pass]) -> list[Array]:

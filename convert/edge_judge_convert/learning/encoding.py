@@ -1,0 +1,63 @@
+"""A bundle on the simulator, in this process: vectors for texts, and the judge itself."""
+
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+
+from edge_judge.bundle import SIM_GRAPH, Bundle
+from edge_judge.judge import gate
+from edge_judge.judge.model_stage import ModelStage
+from edge_judge.judge.policy import Thresholds
+from edge_judge.models.backends.sim import CpuGraph
+from edge_judge.models.learned import LearnedHead, load_heads
+from edge_judge.models.pooled import SentenceEncoder
+from edge_judge.models.tables import Array
+from edge_judge.protocol import Verdict
+from edge_judge.workers.jobs import open_runner
+from edge_judge.workers.messages import Start
+from edge_judge_convert.learning.examples import Example
+from edge_judge_convert.progress import track
+
+Vectors = Mapping[str, Array]
+
+
+class Encoder:
+    def __init__(self, bundle: Bundle) -> None:
+        self._runner = open_runner(Start(str(bundle.folder), "sim", 0, None, 60), lambda _: None)
+        assert isinstance(self._runner.model, SentenceEncoder)
+        self.model, self.heads = (
+            self._runner.model,
+            load_heads(bundle.folder, bundle.manifest.learned),
+        )
+        # Short passes share out badly within themselves, and well between themselves.
+        self._graph = CpuGraph(bundle.folder / SIM_GRAPH, self.model.tables, threads=1)
+        self._vectors = {"": np.zeros(self.model.width, np.float32)}
+
+    def vectors(self, texts: Iterable[str]) -> Vectors:
+        def embed(text: str) -> Array:
+            return self.model.reduce(self._graph.run([self.model.read(text)[0]])[0])
+
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            with ThreadPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
+                self._vectors |= zip(
+                    new, track(pool.map(embed, new), "Reading the rows", len(new)), strict=True
+                )
+        return self._vectors
+
+    def verdicts(
+        self, examples: Iterable[Example], heads: Mapping[str, LearnedHead]
+    ) -> list[Verdict]:
+        stage, verdicts = ModelStage(self._runner, heads), []
+        for example in examples:
+            assert example.request and example.catalogue
+            stage.warm(example.catalogue)
+            while stage.preparing:
+                stage.use_idle_time()
+            proposal = stage.propose(
+                example.request, example.catalogue, time.monotonic() + 600, None
+            )
+            verdicts.append(gate.decide(proposal, example.request, example.catalogue, Thresholds()))
+        return verdicts

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from edge_judge.errors import UsageError
+
+
+@click.command("keygen")
+@click.argument("file", type=Path)
+def command(file: Path) -> None:
+    """Make a CURVE key pair: the secret goes to FILE, and the public key is printed."""
+    import zmq
+
+    from edge_judge.files import private_output
+
+    if file.exists():
+        raise UsageError(f"{file} exists, and may be a key in use. Choose another name.")
+    public, secret = zmq.curve_keypair()
+    with private_output(file) as output:
+        output.write(secret + b"\n")
+    click.echo(public.decode())

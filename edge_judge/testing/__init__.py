@@ -1,0 +1,1 @@
+"""A real daemon on the simulator, for other projects' tests."""
