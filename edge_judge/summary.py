@@ -32,10 +32,9 @@ def facts(manifest: Manifest) -> dict[str, str]:
 
 
 def _describe(task: Task) -> str:
-    return (
-        f"{task.name} ({len(task.labels)} labels from {task.rows:,} rows"
-        f"{', with the encoder' if task.finetuned else ''}; {task.accuracy:.1%} of {task.held_out:,} held out)"
-    )
+    basis = f"{task.rows:,} rows" + (", with the encoder" if task.finetuned else "")
+    score = f"{task.accuracy:.1%} of {task.held_out:,} held out"
+    return f"{task.name} ({len(task.labels)} labels from {basis}; {score})"
 
 
 def agreement_rows(manifest: Manifest) -> list[dict[str, str]]:

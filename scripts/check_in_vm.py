@@ -79,7 +79,7 @@ def add_test_files(work: Path, test: Path) -> None:
     source = SCRIPTS.parent / "tests/board/stand_in_runtime.c"
     run("aarch64-linux-gnu-gcc", "-O2", "-shared", "-fPIC", "-o", test / "librknnrt.so", source)
     shutil.rmtree(wheels := work / "wheels", ignore_errors=True)
-    download_dependencies(wheels, "3.11", "sim")
+    download_dependencies(wheels, "3.11", ["sim"])
     for wheel in (*wheels.glob("onnxruntime-*"), *wheels.glob("numpy-*")):
         zipfile.ZipFile(wheel).extractall(test / "lib")
     (work / "config.toml").write_text("memory_mb = 600\n")

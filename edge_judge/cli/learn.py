@@ -33,7 +33,7 @@ def _costs(
     multiple=True,
     callback=_costs,
     metavar="NAME=N",
-    help="What a wrong action costs, in escalations. NAME is a tool, read, write, no_tool or finish.",
+    help="A wrong action's cost, in escalations. NAME: a tool, read, write, no_tool or finish.",
 )
 @json_option
 def command(tools: Path | None, as_json: bool, **options: Any) -> None:

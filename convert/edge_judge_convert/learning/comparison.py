@@ -113,7 +113,7 @@ class Comparison:
     def objection(self) -> str | None:
         (was, now), unsafe = self._totals("right"), self._totals("unsafe")
         if not self.new:
-            return f"{self.title}: the old bundle was fitted on every row held out, so they cannot be compared"
+            return f"{self.title}: the old bundle has seen every row held out, so cannot be judged"
         if now < was:
             return f"{self.title}: it gets {now} of {len(self.new)} right, and the old bundle {was}"
         if unsafe[1] > unsafe[0]:

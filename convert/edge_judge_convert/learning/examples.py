@@ -182,7 +182,7 @@ def split(course: Course) -> None:
 def _check_labels(course: Course, labels: set[str]) -> None:
     if not 2 <= len(labels) <= _MOST_LABELS:
         raise UsageError(
-            f"{course.title}: the rows have {len(labels)} labels, and 2 to {_MOST_LABELS:,} are needed."
+            f"{course.title}: the rows have {len(labels)} labels, not 2 to {_MOST_LABELS:,}."
         )
     spellings = Counter(label.casefold() for label in labels)
     if course.name == INTENT_TASK and (

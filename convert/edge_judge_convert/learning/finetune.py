@@ -59,7 +59,7 @@ class Trainer:
 
     def train(self, subjects: Sequence[Subject], share: float = 1.0) -> None:
         """`share` shortens a run that goes on from another."""
-        passes, targets, allowed, weights, centres = [], [], [], [], []
+        passes, targets, allowed, weights, centres = [], [], [], [], list[Array]()
         total = sum(len(subject.labels) for subject in subjects)
         for labels, examples in subjects:
             places, first = {label: n for n, label in enumerate(labels)}, len(centres)

@@ -60,7 +60,7 @@ class Fitter:
     def _experts(
         self, examples: Sequence[Example], vectors: Vectors
     ) -> tuple[LearnedHead, LearnedHead]:
-        """Apart, since an encoder that was trained on these rows would leave the words nothing to learn."""
+        """Apart, since an encoder trained on these rows would leave the words nothing to learn."""
         examples = [example for example in examples if example.label is not None]
         course, labels, count = self.course, self._indices(examples), len(self.course.labels)
         matrix = np.stack([vectors[example.text] for example in examples])

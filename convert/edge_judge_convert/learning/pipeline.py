@@ -58,8 +58,8 @@ def learn(asked: Lessons) -> Result:
     old, output = Bundle.open(asked.bundle), asked.output.resolve()
     if old.manifest.head.kind != "encoder":
         raise UsageError(
-            f"{old.folder} is a {old.manifest.head.kind} bundle, and `learn` fits a sentence encoder's. "
-            "Use the default model's, and serve it beside this one."
+            f"{old.folder} is a {old.manifest.head.kind} bundle, and `learn` fits a sentence "
+            "encoder's. Use the default model's, and serve it beside this one."
         )
     check_replaceable(output)
     courses, result = _courses(asked), Result()
@@ -116,8 +116,8 @@ class _Run:
         )
         if lost := (stale & self._encoder.heads.keys()) - names:
             raise UsageError(
-                f"{old.folder} has a head for {min(lost)}, which this would make worthless. Give the rows "
-                "for that as well, or start from a bundle without it."
+                f"{old.folder} has a head for {min(lost)}, which this would make worthless. Give "
+                "the rows for that as well, or start from a bundle without it."
             )
         self._kept = {name: head for name, head in self._encoder.heads.items() if name not in names}
 

@@ -1,7 +1,7 @@
 """The converter's own `Network`, run by PyTorch so that it can be trained. So any source that
 converts can be trained, with no other model library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,7 +97,7 @@ class TorchEncoder:
     def _pool(self, hidden: Tensor, lengths: Tensor) -> Tensor:
         head, tables = self._source.head, self._source.tables
         count, ranks = lengths[:, None], self._present.cumsum(1)[..., None]
-        modes = {
+        modes: dict[str, Callable[[], Tensor]] = {
             "cls": lambda: hidden[:, 0],
             "last": lambda: hidden[torch.arange(len(hidden)), lengths - 1],
             "max": lambda: hidden.masked_fill(~self._present[..., None], -1e4).amax(1),
@@ -106,7 +106,7 @@ class TorchEncoder:
             "weighted_mean": lambda: (hidden * ranks).sum(1) / (count * (count + 1) / 2),
         }
         assert isinstance(head, PooledHead)
-        vector = torch.cat([modes[mode]() for mode in head.pooling], 1)  # type: ignore[no-untyped-call]
+        vector = torch.cat([modes[mode]() for mode in head.pooling], 1)
         for index, activation in enumerate(head.dense):
             weight, bias = (
                 self._tensor(tables[f"dense{index}_{part}"]) for part in ("weight", "bias")
