@@ -44,7 +44,7 @@ class HostEmbeddings(torch.nn.Module):
             context = torch.nn.functional.scaled_dot_product_attention(q, k, v, padding)
             hidden = hidden + attention.out_proj(context.transpose(1, 2).flatten(2))
             hidden = hidden + layer.linear2(layer.linear1(layer.norm2(hidden)).relu())
-        return self.decider.scorer(selector @ hidden)
+        return self.decider.scorer(selector.transpose(1, 2) @ hidden)
 
 
 def export(model: HostEmbeddings, length: int, path: Path) -> None:
@@ -52,7 +52,7 @@ def export(model: HostEmbeddings, length: int, path: Path) -> None:
     inputs = {"embeddings": torch.randn(1, width, length), "mask": torch.zeros(1, 1, length)}
     if model.decider is not None:
         inputs["question_type"] = torch.randn(1, width, 1)
-        inputs["selector"] = torch.zeros(1, marker_slots(length), length)
+        inputs["selector"] = torch.zeros(1, length, marker_slots(length))
     path.parent.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         torch.onnx.export(

@@ -89,6 +89,7 @@ def _run_all(builds: list[toolkit.Build], weights: int) -> None:
             running[build.graph] = need
         try:
             toolkit.run_build(build, _folder(build))
+            check_build(toolkit.read_log(_folder(build)), f"the graph {_folder(build).name}")
         finally:
             with changed:
                 del running[build.graph]
@@ -108,9 +109,7 @@ def _run_all(builds: list[toolkit.Build], weights: int) -> None:
 def _describe(
     draft: Draft, precision: Precision, build: toolkit.Build, outputs: list[Array]
 ) -> Graph | None:
-    log = toolkit.read_log(_folder(build))
-    check_build(log, f"length {build.length} in {precision}")
-    cost, answers = read_cost(log), []
+    cost, answers = read_cost(toolkit.read_log(_folder(build))), []
     expected = draft.expected[precision][build.length]
     for given, reference, output in zip(build.passes, expected, outputs, strict=False):
         if not (answer := known_answer(given, output, np.array(reference), precision)):

@@ -33,10 +33,10 @@ def test_the_default_model_compiles_and_passes_the_gate(tmp_path):
 
 
 def test_laya_compiles_with_windows_and_tiles_and_resumes_when_killed(tmp_path):
-    source = write_laya(tmp_path / "source", max_len=512)
+    source = write_laya(tmp_path / "source", max_len=1024)
     work = tmp_path / "work"
     work.mkdir()
-    arguments = ["convert", str(source), "-o", "bundle", "--lengths", "80,384"]
+    arguments = ["convert", str(source), "-o", "bundle", "--lengths", "80,1024"]
     with subprocess.Popen([*PROGRAM, *arguments], cwd=work, stderr=subprocess.DEVNULL) as first:
         eventually(lambda: list(work.glob(".*/*/*/*/done")), 300)
         first.send_signal(signal.SIGKILL)

@@ -14,6 +14,8 @@ from edge_judge_convert.plan import Affine, Grid, Plan
 # Below this length, slicing a sliding window into tiles costs more than it saves.
 _TILED_FROM = 384
 _TILE = 128
+# Past this length, the compiler leaves a split to the CPU.
+_LONGEST_SPLIT, _OVERLAP = 512, 16
 # The most values that the compiler lets one fp16 convolution read.
 _FP16_PIECE = 65_536
 
@@ -78,7 +80,9 @@ class _NpuOperations(GraphOperations):
             tiles = []
             for start in range(0, self.length, _TILE):
                 asking = slice(start, min(start + _TILE, self.length))
-                seen = slice(max(0, start - window), min(asking.stop + window, self.length))
+                # The compiler joins slices that abut into a split.
+                spare = _OVERLAP if self.length > _LONGEST_SPLIT else 0
+                seen = slice(max(0, start - window), min(asking.stop + window + spare, self.length))
                 keys, values = self._tokens(key, seen), self._tokens(value, seen)
                 mask = self._mask(asking, seen, window)
                 tile = self._attention(self._tokens(query, asking), keys, values, mask)
@@ -93,8 +97,8 @@ class _NpuOperations(GraphOperations):
     def at_markers(self, x: str) -> str:
         # A product with one-hot rows, because a Gather with run-time indices runs on the CPU.
         graph, slots = self.graph, marker_slots(self.length)
-        self._selector = self._selector or graph.input("selector", (1, slots, self.length))
-        selector = graph.reshape(self._selector, 1, 1, slots, self.length)
+        self._selector = self._selector or graph.input("selector", (1, self.length, slots))
+        selector = self._transpose(graph.reshape(self._selector, 1, self.length, 1, slots), 0, 2, 3, 1)
         picked = graph.node("MatMul", selector, self._transpose(x, 0, 2, 3, 1))
         return self._transpose(picked, 0, 3, 1, 2)
 

@@ -37,7 +37,7 @@ def run_padded(
     inputs.append(tables.question_type(given).reshape(1, -1, 1))
     for start in range(0, len(given.markers), slots):
         markers = given.markers[start : start + slots]
-        selector = np.zeros((1, slots, length), np.float32)
-        selector[0, np.arange(slots), [*markers, *[0] * (slots - len(markers))]] = 1
+        selector = np.zeros((1, length, slots), np.float32)
+        selector[0, [*markers, *[0] * (slots - len(markers))], np.arange(slots)] = 1
         scores.append(infer([*inputs, selector]).reshape(-1, 1)[: len(markers)])
     return np.concatenate(scores)
