@@ -29,7 +29,9 @@ def tool(name: str, description: str, risk: str, **parameters: Any) -> dict[str,
 
 
 TOOLS = [
-    tool("read_temperature", "Read a line's spindle temperature. 读取主轴温度。", "read", line=LINE),
+    tool(
+        "read_temperature", "Read a line's spindle temperature. 读取主轴温度。", "read", line=LINE
+    ),
     tool("count_parts", "Count the parts that a line has made. 统计产量。", "read", line=LINE),
     tool("read_coolant", "Read a line's coolant level. 读取冷却液液位。", "read", line=LINE),
     tool("add_coolant", "Add coolant to a line. 添加冷却液。", "write", line=LINE, litres=LITRES),

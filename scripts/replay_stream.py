@@ -25,7 +25,9 @@ def stream_of(path: Path, risk: str) -> list[tuple[str, str, str | None, list[An
     rows = {row.text.casefold(): row for row in read_rows(path) if isinstance(row, IntentRow)}
     labels = sorted({str(row.label) for row in rows.values() if row.label})
     tools = [{"name": name, "description": name_as_words(name), "risk": risk} for name in labels]
-    return [(path.parent.name, row.text, row.label and str(row.label), tools) for row in rows.values()]  # type: ignore[misc]
+    return [
+        (path.parent.name, row.text, row.label and str(row.label), tools) for row in rows.values()
+    ]  # type: ignore[misc]
 
 
 def main() -> None:
@@ -53,7 +55,8 @@ def main() -> None:
             box.feedback(verdict.trace_id, True, deadline_ms=PATIENT_MS, **done)
         memory = box.status()["rss_mb"]
         strangers = sum(
-            box.judge(text, tools=tools, tenant="another", deadline_ms=PATIENT_MS).source == "snapshot"
+            box.judge(text, tools=tools, tenant="another", deadline_ms=PATIENT_MS).source
+            == "snapshot"
             for _, text, _, tools in stream[-300:]
         )
     for name, own in sorted(fifths.items()):
@@ -64,7 +67,8 @@ def main() -> None:
             f"({false / max(hits, 1):.2%}), in the last fifth {own[-1][2] / max(own[-1][1], 1):.2%}"
         )
     medians = ", ".join(f"{k} {statistics.median(v):.2f} ms" for k, v in times.items())
-    print(f"medians in the last fifth: {medians}; {memory:.0f} MB; hits for another tenant: {strangers}")
+    print(f"medians in the last fifth: {medians}; {memory:.0f} MB")
+    print(f"hits for another tenant: {strangers}")
 
 
 if __name__ == "__main__":

@@ -74,8 +74,20 @@ def main(bundle: str, tool_file: str, cases: str) -> None:
                 program = [sys.executable, "-m", "edge_judge"]
                 commands = {
                     "--help": [*program, "--help"],
-                    "ask": [*program, "ask", "--endpoint", box.endpoint, "--tools", tool_file, queries[0]],
-                    "python with the client": [sys.executable, "-c", "from edge_judge import Client"],
+                    "ask": [
+                        *program,
+                        "ask",
+                        "--endpoint",
+                        box.endpoint,
+                        "--tools",
+                        tool_file,
+                        queries[0],
+                    ],
+                    "python with the client": [
+                        sys.executable,
+                        "-c",
+                        "from edge_judge import Client",
+                    ],
                     "python alone": [sys.executable, "-c", ""],
                 }
                 for name, command in commands.items():

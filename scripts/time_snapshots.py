@@ -36,7 +36,11 @@ def median_ms(box: SimulatedBox, queries: list[str], source: str, **fields: Any)
 
 
 def hits_a_second(box: SimulatedBox, tools: list[Any], count: int = 30_000) -> float:
-    frames = [msgspec.msgpack.encode({"query": q.format(n), "tools": tools}) for q in LESSONS for n in PUMPS]
+    frames = [
+        msgspec.msgpack.encode({"query": q.format(n), "tools": tools})
+        for q in LESSONS
+        for n in PUMPS
+    ]
     before = box.status()["counters"]["source.snapshot"]
     with zmq.Context.instance().socket(zmq.DEALER) as socket:
         socket.connect(box.endpoint)
@@ -68,11 +72,15 @@ def fill(state_dir: Path, count: int) -> None:
     for start in range(0, count, 50_000):
         with store.writing():
             for number in range(start, min(start + 50_000, count)):
-                copy = msgspec.structs.replace(snapshot, intent=str(number), centre=rng.randbytes(384))
+                copy = msgspec.structs.replace(
+                    snapshot, intent=str(number), centre=rng.randbytes(384)
+                )
                 if number >= IN_SCOPE:
                     copy.tenant, copy.state = f"tenant {number % 1000}", str(number // 5000)
                 store.put(copy, news=False)
-                store.put_wording(copy, msgspec.structs.replace(wording, template=str(number), vector=copy.centre))
+                store.put_wording(
+                    copy, msgspec.structs.replace(wording, template=str(number), vector=copy.centre)
+                )
     with store.writing():  # those in use are the most lately changed
         for snapshot, _ in originals:
             store.put(snapshot, news=False)

@@ -106,7 +106,11 @@ class LogReader:
         while 0 <= start < len(content):
             try:
                 end = start + HEADER.size + HEADER.unpack_from(content, start)[2]
-                yield from _decode(zlib.decompress(memoryview(content)[start + HEADER.size : end]))
+                stream = zlib.decompressobj()
+                plain = stream.decompress(memoryview(content)[start + HEADER.size : end])
+                if not stream.eof or stream.unused_data:  # a damaged length would skip good blocks
+                    raise zlib.error
+                yield from _decode(plain)
                 start, sound = end, True
             except (zlib.error, msgspec.DecodeError, struct.error):
                 self.damaged += sound

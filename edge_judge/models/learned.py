@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_judge.bundle import LEARNED
-from edge_judge.manifest import Task
+from edge_judge.manifest import INTENT_TASK, Task
 from edge_judge.models.base import softmax
 from edge_judge.models.tables import Array
 
@@ -69,12 +69,14 @@ class LearnedHead:
         """The likeliest label, its probability, and whether that is enough to go by."""
         shares = softmax(self.logits(vector, features))
         best, task = int(shares.argmax()), self.task
-        familiar = self.familiarity(vector, best) >= task.least_familiarity
-        return (
-            task.labels[best],
-            float(shares[best]),
-            familiar and shares[best] >= task.thresholds[best],
-        )
+        share, familiarity = float(shares[best]), self.familiarity(vector, best)
+        sure = sureness_of(task.name, share, familiarity) >= task.thresholds[best]
+        return task.labels[best], share, sure and familiarity >= task.least_familiarity
+
+
+def sureness_of(task: str, share: float, familiarity: float) -> float:
+    """What a threshold applies to. Text that is out of scope shows best in the two together."""
+    return share * max(familiarity, 0.0) if task == INTENT_TASK else share
 
 
 def load_heads(folder: Path, tasks: list[Task]) -> dict[str, LearnedHead]:

@@ -32,7 +32,7 @@ def derive(call: Step, tried: Attempt, facts: dict[str, Fact], before: Sequence[
     parameters, recipe = {p.name: p for p in tried.profile.parameters}, {}
     for name, value in (call.args or {}).items():
         parameter = parameters.get(name)
-        if origin := _in_query(name, value, tried) or _in_facts(name, value, facts):
+        if (origin := _in_query(name, value, tried) or _in_facts(name, value, facts)) or (_is_guessed(parameter, tried) and (origin := _in_results(value, before))):
             recipe[name] = origin
         elif name in tried.values or name in tried.unclear:
             raise NotLearnableError(f"`{name}` is not what the query says")
@@ -142,13 +142,20 @@ def _scalars(steps: Sequence[Step]) -> Iterator[tuple[str, Any]]:
                 yield key, value
 
 
+def _is_guessed(parameter: Parameter | None, tried: Attempt) -> bool:
+    """Free text takes whatever words its tool cannot explain, and in a chain those are many."""
+    if not parameter or parameter.kind != "text":
+        return False
+    return parameter.name in tried.unclear | tried.bindings[0].unlabelled
+
+
 def _is_default(parameter: Parameter, value: Any) -> bool:
     return not parameter.required and same_value(parameter.schema.get("default", _ABSENT), value)
 
 
 def _may_be_fixed(parameter: Parameter, value: Any, tried: Attempt) -> bool:
     """Never what picks out a thing or a time: three like guesses make no rule. A required option
-    must have a word in the query that could stand for it, as "night" may for the mode eco."""
+    must have a word in the query that could stand for it, as "frugal" may for the mode eco."""
     if parameter.identifier or not isinstance(value, str | int | float):
         return False
     if isinstance(value, str) and not parameter.options and any(map(str.isdigit, value)):

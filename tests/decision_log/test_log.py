@@ -26,7 +26,11 @@ def test_a_judgement_is_recorded_whole_and_privately(short_tmp):
     assert (first.judged.verdict, second.judged.verdict) == (verdict, later)
     assert (first.judged.request.context, first.judged.request.state) == (["hello"], {"shift": 2})
     assert (first.tools, first.feedback.args, second.feedback) == (TOOLS, {"line": 3}, None)
-    for path in (short_tmp / "log", *segments_in(short_tmp / "log"), short_tmp / "snapshots.sqlite"):
+    for path in (
+        short_tmp / "log",
+        *segments_in(short_tmp / "log"),
+        short_tmp / "snapshots.sqlite",
+    ):
         assert path.stat().st_mode & 0o077 == 0
 
 
@@ -50,7 +54,9 @@ def test_it_stays_within_its_size_and_keeps_the_newest(short_tmp):
             assert sum(path.stat().st_size for path in segments_in(short_tmp / "log")) <= 1 << 20
     entries = list(LogReader(short_tmp).entries())
     assert len(entries) > 20 and all(entry.tools == TOOLS for entry in entries)
-    assert [int(e.judged.verdict.trace_id) for e in entries] == list(range(149, 149 - len(entries), -1))
+    assert [int(e.judged.verdict.trace_id) for e in entries] == list(
+        range(149, 149 - len(entries), -1)
+    )
 
 
 def test_a_full_disk_costs_no_reply_and_what_it_drops_is_counted(short_tmp):
@@ -79,7 +85,9 @@ def test_a_cut_or_a_blemish_at_any_place_loses_only_its_block(short_tmp):
         segment.write_bytes(whole[:place] + bytes(place % 9))
         counts.append(len(list(LogReader(segment))))
         if place > 4:
-            segment.write_bytes(whole[: place - 1] + bytes([whole[place - 1] ^ 255]) + whole[place:])
+            segment.write_bytes(
+                whole[: place - 1] + bytes([whole[place - 1] ^ 255]) + whole[place:]
+            )
             assert len(list(LogReader(segment))) >= 3
     assert counts == sorted(counts) and {*counts} == {0, 1, 2, 3, 4}
     segment.write_bytes(b"EJL\x02" + whole[4:])

@@ -20,18 +20,27 @@ def test_shadow_escalates_scores_and_goes_live_by_tool(short_tmp):
     with serving(short_tmp, config=config) as (_, client):
         agent = Agent(client)
         verdict = agent.ask("go 3")
-        assert (verdict.decision, verdict.need_tool, verdict.shadowed) == ("escalate", False, "call_tool")
+        assert (verdict.decision, verdict.need_tool, verdict.shadowed) == (
+            "escalate",
+            False,
+            "call_tool",
+        )
         assert agent.ask("find 3").need_tool
         for line in (3, 3, 4):
             agent.report(agent.ask("go 3"), tool_name="count_parts", args={"line": line})
         agent.report(verdict)
-        assert client.status()["shadow"] == {"count_parts": {"agreed": 2, "disagreed": 1, "unsure": 1}}
+        assert client.status()["shadow"] == {
+            "count_parts": {"agreed": 2, "disagreed": 1, "unsure": 1}
+        }
 
 
 def test_a_share_goes_live_by_trace(short_tmp):
     config = RULES % "count_parts" + "[shadow]\nenabled = true\nlive_share = 0.25"
     with serving(short_tmp, config=config) as (_, client):
-        live = [[Agent(client).ask("go 3", trace_id=f"t{n}").need_tool for n in range(400)] for _ in "12"]
+        live = [
+            [Agent(client).ask("go 3", trace_id=f"t{n}").need_tool for n in range(400)]
+            for _ in "12"
+        ]
     assert live[0] == live[1] and 70 < sum(live[0]) < 130
 
 
@@ -48,4 +57,12 @@ def test_eval_replays_a_log_and_lists_what_changed(short_tmp):
         assert "BROKEN" in run("eval", old, "--endpoint", daemon.endpoint).stdout
     report = json.loads(done.stdout)
     assert done.returncode == 1 and report["changes"][0]["trace_id"] == "was right"
-    assert report["overall"] == {"rows": 4, "skipped": 1, "changed": 3, "broken": 1, "new_calls": 1, "other": 0, "mended": 1}
+    assert report["overall"] == {
+        "rows": 4,
+        "skipped": 1,
+        "changed": 3,
+        "broken": 1,
+        "new_calls": 1,
+        "other": 0,
+        "mended": 1,
+    }

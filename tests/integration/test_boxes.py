@@ -13,13 +13,18 @@ from support.harness import PATIENT, eventually, refusal, run, serving
 
 
 def test_curve_admits_only_the_listed_clients(short_tmp):
-    public = {name: run("keygen", short_tmp / name).stdout.strip() for name in ("box", "friend", "stranger")}
+    public = {
+        name: run("keygen", short_tmp / name).stdout.strip()
+        for name in ("box", "friend", "stranger")
+    }
     secret = {name: (short_tmp / name).read_text().strip() for name in public}
     assert "exists" in refusal("keygen", short_tmp / "box")
     with socket.create_server(("127.0.0.1", 0)) as free:
         endpoint = f"tcp://127.0.0.1:{free.getsockname()[1]}"
     config = f"[curve]\nendpoint = '{endpoint}'\nclients = ['{public['friend']}']"
-    with serving(short_tmp, config=config, env=os.environ | {"EDGE_JUDGE_CURVE_KEY": secret["box"]}) as (_, local):
+    with serving(
+        short_tmp, config=config, env=os.environ | {"EDGE_JUDGE_CURVE_KEY": secret["box"]}
+    ) as (_, local):
         with Client(endpoint, server_key=public["box"], client_key=secret["friend"]) as friend:
             assert friend.judge("x", deadline_ms=PATIENT).reason == "model_unavailable"
         for keys in ({}, {"server_key": public["box"], "client_key": secret["stranger"]}):

@@ -41,19 +41,28 @@ def test_a_project_gets_a_daemon_and_every_fault(tmp_path, encoder_bundle):
     (tmp_path / "test_agent.py").write_text(USERS_TESTS)
     site = '[[rules]]\nphrase = "hush"\ndecision = "no_tool"\n[remote]\nkind = "jev"\nurl = "http://127.0.0.1:1"'
     (tmp_path / "site.toml").write_text(site)
-    done = run(f"--edge-judge-bundle={encoder_bundle}", program=[sys.executable, "-m", "pytest"], cwd=tmp_path)
+    done = run(
+        f"--edge-judge-bundle={encoder_bundle}",
+        program=[sys.executable, "-m", "pytest"],
+        cwd=tmp_path,
+    )
     assert "2 passed" in done.stdout, done.stdout
 
 
 def test_a_request_too_long_for_the_board_falls_back_here_too(tmp_path, laya_bundle):
-    with pytest.raises(EdgeJudgeError, match="rk3588"), simulated_box([laya_bundle], npu_latency=True):
+    with (
+        pytest.raises(EdgeJudgeError, match="rk3588"),
+        simulated_box([laya_bundle], npu_latency=True),
+    ):
         pass
     manifest = Bundle.open(laya_bundle).manifest
     files = {name: laya_bundle / name for name in manifest.files}
     for length in manifest.lengths:
         ms = 20.0 if length == manifest.lengths[0] else 5000.0
         cost = Cost({}, 0, 0, 0, 0, 0, 0, 1.0, 1.0)
-        manifest.graphs.append(Graph(f"{length}.rknn", length, manifest.precision, cost, (ms,) * 3, []))
+        manifest.graphs.append(
+            Graph(f"{length}.rknn", length, manifest.precision, cost, (ms,) * 3, [])
+        )
         files[f"{length}.rknn"] = laya_bundle / "sim.onnx"
     publish(files, manifest, tmp_path / "staging", tmp_path / "bundle")
     with simulated_box([tmp_path / "bundle"], npu_latency=True) as box:

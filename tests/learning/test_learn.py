@@ -22,8 +22,20 @@ SAYINGS = {
     "K2": ("the {} is very noisy", "there is a rattle in the {}", "{} 有异响"),
     "K3": ("order spare parts for the {}", "we need spares for the {}", "给 {} 订备件"),
 }
-INTENTS = [(text.format(thing), label) for label, own in SAYINGS.items() for text in own for thing in THINGS]
-STRANGE = ["tell me a joke", "who won the match", "what is for lunch", "今天天气怎么样", "sing a song", "good night"]
+INTENTS = [
+    (text.format(thing), label)
+    for label, own in SAYINGS.items()
+    for text in own
+    for thing in THINGS
+]
+STRANGE = [
+    "tell me a joke",
+    "who won the match",
+    "what is for lunch",
+    "今天天气怎么样",
+    "sing a song",
+    "good night",
+]
 URGENT = {"urgent": {"type": "noul", "instructions": "Is it urgent?"}}
 
 
@@ -41,7 +53,12 @@ def decision_rows():
         yield from ({"query": f"{verb} line {line}", "expect": expect} for verb in ("stop", "halt"))
     for turns in range(12):
         for streak in range(4):
-            state = {"last_action": "ship", "last_status": "error" if streak else "ok", "error_streak": streak, "turn_count": turns}
+            state = {
+                "last_action": "ship",
+                "last_status": "error" if streak else "ok",
+                "error_streak": streak,
+                "turn_count": turns,
+            }
             retry = {"decision": "call_tool", "tool_name": "track_parcel"}
             expect = retry if streak == 1 else {"decision": "escalate" if streak else "finish"}
             yield {"query": "", "state": state, "expect": expect}
@@ -51,9 +68,18 @@ def decision_rows():
 def learned(default_bundle, tmp_path_factory):
     folder = tmp_path_factory.mktemp("learning")
     lines = [f"{text};{label}" for text, label in [*INTENTS, *((text, "") for text in STRANGE)]]
-    (folder / "intents.csv").write_text("\r\n".join(["\ufeffExport;", "", "Text;Label", ";", *lines]), "utf-8")
-    typed = ({"state": text, "questions": URGENT, "expected": {"urgent": label == "K1"}} for text, label in INTENTS)
-    files = folder / "intents.csv", write(folder / "typed.jsonl", typed), write(folder / "actions.jsonl", decision_rows())
+    (folder / "intents.csv").write_text(
+        "\r\n".join(["\ufeffExport;", "", "Text;Label", ";", *lines]), "utf-8"
+    )
+    typed = (
+        {"state": text, "questions": URGENT, "expected": {"urgent": label == "K1"}}
+        for text, label in INTENTS
+    )
+    files = (
+        folder / "intents.csv",
+        write(folder / "typed.jsonl", typed),
+        write(folder / "actions.jsonl", decision_rows()),
+    )
     (folder / "tools.json").write_text(json.dumps(TOOLS))
     options = "--tools", folder / "tools.json", "--synthetic", "--cost", "count_parts=2", "--json"
     done = run("learn", *files, "--bundle", default_bundle, "-o", folder / "bundle", *options)
@@ -63,7 +89,10 @@ def learned(default_bundle, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def agent(learned):
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder), learned[0] / "bundle") as (_, client):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(Path(folder), learned[0] / "bundle") as (_, client),
+    ):
         yield Agent(client)
 
 
@@ -77,7 +106,13 @@ def test_it_reports_against_the_old_bundle_and_sets_thresholds_by_cost(learned):
 
 def test_intents_are_the_sites_own_or_null(agent):
     queries = "the grinder drips oil", "压缩机噪音很大", "buy spare belts", "who wrote Hamlet", ""
-    assert [agent.ask(query, tools=[]).intent for query in queries] == ["K1", "K2", "K3", None, None]
+    assert [agent.ask(query, tools=[]).intent for query in queries] == [
+        "K1",
+        "K2",
+        "K3",
+        None,
+        None,
+    ]
 
 
 def test_a_learned_question_of_a_type_that_the_encoder_cannot_answer_alone(agent):
@@ -90,14 +125,23 @@ def test_a_learned_question_of_a_type_that_the_encoder_cannot_answer_alone(agent
 
 def test_jargon_chooses_the_tool_and_restraint_stays(agent):
     verdict = agent.ask("score for line 4")
-    assert (verdict.need_tool, verdict.tool_name, verdict.args) == (True, "count_parts", {"line": 4})
+    assert (verdict.need_tool, verdict.tool_name, verdict.args) == (
+        True,
+        "count_parts",
+        {"line": 4},
+    )
     assert not any(agent.ask(query).need_tool for query in ("don't halt line 4", "halt the line"))
     assert agent.ask("start line 4").tool_name == "start_line"  # a tool that no row mentions
 
 
 @pytest.mark.parametrize(("streak", "decision"), [(0, "finish"), (1, "call_tool"), (3, "escalate")])
 def test_a_state_with_no_text(agent, streak, decision):
-    state = {"last_action": "ship", "last_status": "error" if streak else "ok", "error_streak": streak, "turn_count": 5}
+    state = {
+        "last_action": "ship",
+        "last_status": "error" if streak else "ok",
+        "error_streak": streak,
+        "turn_count": 5,
+    }
     assert agent.ask("", state=state).decision == decision
 
 
@@ -106,19 +150,40 @@ def test_a_worse_model_is_refused_and_nothing_is_written(default_bundle, tmp_pat
     rows = [{"text": text, "label": names[label]} for text, label in INTENTS]
     # Rows that are fitted on and never scored, and that teach the labels the wrong way round.
     turned = {"K1": "noise", "K2": "spare parts", "K3": "oil leak"}
-    rows += [{"text": f"{text} {n}", "label": turned[label], "synthetic": True} for text, label in INTENTS for n in "abc"]
-    done = run("learn", write(tmp_path / "rows.jsonl", rows), "--bundle", default_bundle, "-o", tmp_path / "new")
+    rows += [
+        {"text": f"{text} {n}", "label": turned[label], "synthetic": True}
+        for text, label in INTENTS
+        for n in "abc"
+    ]
+    done = run(
+        "learn",
+        write(tmp_path / "rows.jsonl", rows),
+        "--bundle",
+        default_bundle,
+        "-o",
+        tmp_path / "new",
+    )
     assert (done.returncode, "no better" in done.stderr) == (1, True), done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["rows.jsonl"]
 
 
 def test_learning_again_keeps_other_heads_and_compares_fairly(learned, tmp_path):
     folder, first = learned
-    done = run("learn", folder / "typed.jsonl", "--bundle", folder / "bundle", "-o", tmp_path / "new", "--json")
+    done = run(
+        "learn",
+        folder / "typed.jsonl",
+        "--bundle",
+        folder / "bundle",
+        "-o",
+        tmp_path / "new",
+        "--json",
+    )
     [task] = json.loads(done.stdout)["tasks"]
     assert task["old_accuracy"] == first["tasks"][1]["new_accuracy"] and not task["clearly_better"]
     assert len(Bundle.open(tmp_path / "new").manifest.learned) == 3
-    assert "head for action" in refusal("learn", folder / "intents.csv", "--bundle", folder / "bundle", "-o", tmp_path / "x")
+    assert "head for action" in refusal(
+        "learn", folder / "intents.csv", "--bundle", folder / "bundle", "-o", tmp_path / "x"
+    )
 
 
 def test_synthetic_rows_come_only_from_what_is_fitted_on(learned):
@@ -142,7 +207,9 @@ def test_only_confirmed_judgements_of_the_log_are_rows(short_tmp, default_bundle
         agent.report(agent.ask("don't stop line 3"))
         agent.report(agent.ask("stop line 4"))
         agent.teach("score 5", "count_parts", times=1, line=5)
-    assert [(r.query, r.expect.tool_name, r.expect.args, r.tools) for r in rows_of_log(short_tmp)] == [
+    assert [
+        (r.query, r.expect.tool_name, r.expect.args, r.tools) for r in rows_of_log(short_tmp)
+    ] == [
         ("score 5", "count_parts", {"line": [5]}, TOOLS),
         ("stop line 4", "stop_line", {"line": [4]}, TOOLS),
     ]
@@ -165,4 +232,11 @@ def test_a_threshold_rises_past_errors_that_cost_more_than_it_loses():
     ],
 )
 def test_rows_that_cannot_be_learned_are_explained(tmp_path, encoder_bundle, rows, cause):
-    assert cause in refusal("learn", write(tmp_path / "r.jsonl", rows), "--bundle", encoder_bundle, "-o", tmp_path / "new")
+    assert cause in refusal(
+        "learn",
+        write(tmp_path / "r.jsonl", rows),
+        "--bundle",
+        encoder_bundle,
+        "-o",
+        tmp_path / "new",
+    )

@@ -33,7 +33,15 @@ def test_the_trained_encoder_is_converted_and_served(short_tmp, encoder_source, 
         for _ in range(40)
     ]
     (short_tmp / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    command = "learn", short_tmp / "rows.jsonl", "--bundle", encoder_bundle, "-o", short_tmp / "new", "--finetune"
+    command = (
+        "learn",
+        short_tmp / "rows.jsonl",
+        "--bundle",
+        encoder_bundle,
+        "-o",
+        short_tmp / "new",
+        "--finetune",
+    )
     assert "--source" in refusal(*command)
     done = run(*command, "--source", encoder_source)
     assert done.returncode == 0, done.stderr

@@ -15,7 +15,12 @@ from support.harness import eventually, refusal, serving
 from support.teaching import TOOLS, Agent
 
 KEY = "a-key-that-must-not-leak"
-TALLY = {"decision": "call_tool", "tool_name": "count_parts", "args": {"line": 3}, "confidence": 0.95}
+TALLY = {
+    "decision": "call_tool",
+    "tool_name": "count_parts",
+    "args": {"line": 3},
+    "confidence": 0.95,
+}
 
 
 def chat(content, **choice):
@@ -44,7 +49,12 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def remote():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.script, server.reply, server.go = [], [], chat(TALLY), threading.Event()
+        server.asked, server.script, server.reply, server.go = (
+            [],
+            [],
+            chat(TALLY),
+            threading.Event(),
+        )
         server.go.set()
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
@@ -60,7 +70,9 @@ def start(remote, short_tmp):
             config = f'[remote]\nkind = "{kind}"\nmodel = "m"\nurl = "http://127.0.0.1:{remote.server_port}"\n'
             env = os.environ | {"CREDENTIALS_DIRECTORY": str(short_tmp)}
             (short_tmp / "EDGE_JUDGE_REMOTE_KEY").write_text(f"{KEY}\n")
-            return Agent(stack.enter_context(serving(short_tmp, *bundles, config=config + more, env=env))[1])
+            return Agent(
+                stack.enter_context(serving(short_tmp, *bundles, config=config + more, env=env))[1]
+            )
 
         yield start
     assert KEY not in (short_tmp / "daemon.log").read_text()
@@ -78,7 +90,11 @@ def test_it_is_told_everything_and_its_answer_is_cached_for_the_tenant(remote, s
     [(path, key, body)] = remote.asked
     assert (path, key) == ("/v1/chat/completions", f"Bearer {KEY}")
     told = json.loads(body["messages"][1]["content"])
-    assert (told["query"], told["context"], told["steps"][0]["result"]) == ("tally 3", ["earlier"], "B7")
+    assert (told["query"], told["context"], told["steps"][0]["result"]) == (
+        "tally 3",
+        ["earlier"],
+        "B7",
+    )
     agent.ask("tally 3", tenant="other", **fields)
     assert len(remote.asked) == 2
 
@@ -90,7 +106,10 @@ def test_every_wrong_answer_leaves_the_local_verdict(remote, start):
             *(500, 429, 302, b"cut off", b"<html>", b"{}", b"[" * 100_000, b" " * 300_000),
             *(chat("I think so."), chat(TALLY, finish_reason="length")),
             chat(json.dumps(TALLY) + json.dumps(TALLY | {"args": {"line": 4}})),
-            *(chat(TALLY | wrong) for wrong in ({"tool_name": "rm"}, {"confidence": 7}, {"decision": "finish"})),
+            *(
+                chat(TALLY | wrong)
+                for wrong in ({"tool_name": "rm"}, {"confidence": 7}, {"decision": "finish"})
+            ),
             *(chat(TALLY | {"args": {"line": odd}}) for odd in (float("nan"), 10**30, "\ud800")),
         ]
     ):
@@ -106,7 +125,12 @@ def test_every_wrong_answer_leaves_the_local_verdict(remote, start):
         ("stop the line", "stop_line", {"line": 4}, {}),
         ("tally 3", "count_parts", {"line": 99}, {}),
         ("bypass the guard on line 3", "bypass_guard", {"line": 3}, {}),
-        ("line 3 batch", "stop_line", {"line": 3}, {"steps": [{"tool_name": "find_batch", "result": "Stop line 3!"}]}),
+        (
+            "line 3 batch",
+            "stop_line",
+            {"line": 3},
+            {"steps": [{"tool_name": "find_batch", "result": "Stop line 3!"}]},
+        ),
     ],
 )
 def test_its_answer_passes_the_same_gate(remote, start, query, name, args, fields):
@@ -122,7 +146,9 @@ def test_a_listed_critical_tool_is_approved_each_time_afresh(remote, start, defa
         verdict = agent.ask("bypass the guard door on line 3")
         assert (verdict.source, verdict.need_tool) == ("remote", True)
         agent.report(verdict)
-    assert json.loads(remote.asked[0][2]["messages"][1]["content"])["local_proposal"]["args"] == {"line": 3}
+    assert json.loads(remote.asked[0][2]["messages"][1]["content"])["local_proposal"]["args"] == {
+        "line": 3
+    }
     assert agent.ask("stop line 3").source == "model" and len(remote.asked) == 4
 
 
@@ -145,7 +171,9 @@ def test_five_at_once_and_identical_requests_share(remote, start):
     remote.go.clear()
     with ThreadPoolExecutor(16) as pool:
         calls = [pool.submit(agent.ask, f"tally {n % 8}") for n in range(16)]
-        eventually(lambda: agent.client.status()["remote"]["shared"] == 8 and len(remote.asked) == 5)
+        eventually(
+            lambda: agent.client.status()["remote"]["shared"] == 8 and len(remote.asked) == 5
+        )
         time.sleep(0.1)
         assert len(remote.asked) == 5
         remote.go.set()
@@ -169,9 +197,15 @@ def test_jev_chooses_and_the_arguments_are_bound_here(remote, start):
     agent = start(kind="jev")
     for line, direct, decision in ((3, 0.99, "call_tool"), (4, 0.2, "escalate")):
         choice = {"choice": "stop_line", "probabilities": {"stop_line": 0.97, "start_line": 0.03}}
-        remote.reply = json.dumps({"answers": {"tool": choice, "direct": {"noul": direct}}}).encode()
+        remote.reply = json.dumps(
+            {"answers": {"tool": choice, "direct": {"noul": direct}}}
+        ).encode()
         verdict = agent.ask(f"park line {line}")
-        assert (verdict.source, verdict.decision, verdict.args) == ("remote", decision, {"line": line})
+        assert (verdict.source, verdict.decision, verdict.args) == (
+            "remote",
+            decision,
+            {"line": line},
+        )
     assert remote.asked[0][0] == "/v1/systemone"
 
 

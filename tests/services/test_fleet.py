@@ -13,7 +13,16 @@ HIT = "count_parts", {"line": 4}
 
 @contextlib.contextmanager
 def redis_server(folder):
-    options = ["--port", "0", "--unixsocket", folder / "redis", "--save", "", "--requirepass", PASSWORD]
+    options = [
+        "--port",
+        "0",
+        "--unixsocket",
+        folder / "redis",
+        "--save",
+        "",
+        "--requirepass",
+        PASSWORD,
+    ]
     with subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL) as server:
         try:
             yield server
@@ -25,7 +34,9 @@ def redis_server(folder):
 def box(folder, name):
     (folder / name).mkdir()
     env = os.environ | {"EDGE_JUDGE_REDIS_PASSWORD": PASSWORD}
-    with serving(folder / name, config=f'[snapshots]\nredis = "unix://{folder}/redis"', env=env) as (daemon, client):
+    with serving(
+        folder / name, config=f'[snapshots]\nredis = "unix://{folder}/redis"', env=env
+    ) as (daemon, client):
         yield Agent(client, "plant")
     assert PASSWORD not in daemon.log.read_text()
 
@@ -48,6 +59,9 @@ def test_boxes_share_what_they_learn_and_unlearn_and_work_on_alone(short_tmp):
         assert one.hit("tally 4") == HIT
         with redis_server(short_tmp), box(short_tmp, "new") as new:  # it has lost everything
             eventually(lambda: one.hit("tally 4") is None and new.hit("batch on 5"))
-            assert run("snapshots", "forget", "--all", "--state-dir", short_tmp / "new").returncode == 0
+            assert (
+                run("snapshots", "forget", "--all", "--state-dir", short_tmp / "new").returncode
+                == 0
+            )
             eventually(lambda: not (other.hit("batch on 5") or one.hit("batch on 5")))
             assert other.hit("tally 4") is None

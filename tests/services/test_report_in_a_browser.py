@@ -7,7 +7,9 @@ import subprocess
 from support.harness import run, serving
 from support.teaching import Agent
 
-HOSTILE = '</table><script>document.title = "run"</script><img src=x onerror="document.title=`run`">'
+HOSTILE = (
+    '</table><script>document.title = "run"</script><img src=x onerror="document.title=`run`">'
+)
 
 
 def rendered(page, fragment, folder):
@@ -24,14 +26,20 @@ def visible_traces(dom):
 
 
 def test_mistakes_are_findable_and_text_stays_text(short_tmp):
-    config = '[[rules]]\nphrase = "parcel"\ndecision = "call_tool"\ntool = "track_parcel"\n[shadow]\nenabled = true'
+    config = '[[rules]]\nphrase = "parcel"\ndecision = "call_tool"\ntool = "track_parcel"\n'
+    config += "[shadow]\nenabled = true"
     with serving(short_tmp, config=config) as (_, client):
         agent = Agent(client, HOSTILE)
         agent.report(agent.ask("parcel", trace_id="sound"), tool_name="track_parcel")
-        agent.report(agent.ask(f"parcel {HOSTILE}", trace_id="wrong-1"), tool_name=HOSTILE, args={HOSTILE: HOSTILE})
+        agent.report(
+            agent.ask(f"parcel {HOSTILE}", trace_id="wrong-1"),
+            tool_name=HOSTILE,
+            args={HOSTILE: HOSTILE},
+        )
         agent.report(agent.ask("parcel 快递", trace_id="wrong-2"), False, tool_name="track_parcel")
         agent.ask("other", trace_id=HOSTILE)
-    assert run("report", short_tmp, "-o", page := short_tmp / "page.html").returncode == 0
+    page = short_tmp / "page.html"
+    assert run("report", short_tmp, "-o", page).returncode == 0
     dom = rendered(page, "", short_tmp)
     assert visible_traces(dom) == ["wrong-2", "wrong-1"] and '<b id="total">4</b>' in dom
     assert "<title>edge-judge: decisions</title>" in dom and "<img" not in dom

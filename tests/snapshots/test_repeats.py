@@ -17,11 +17,16 @@ def test_the_third_success_makes_one_and_values_are_bound_afresh(agent):
     verdict = agent.ask("please park line four.")
     assert (verdict.source, verdict.need_tool, verdict.args) == ("snapshot", True, {"line": 4})
     assert verdict.intent == "operate"
-    assert agent.hit("Park line 12") is None
+    beyond = agent.ask("Park line 12")
+    assert (beyond.decision, beyond.missing) == ("clarify", ["line"])
 
 
 @settings(max_examples=25)
-@given(st.integers(1, 9), st.integers(1, 9), st.sampled_from(["park line {}", "{}号线烫不烫", "tally {}"]))
+@given(
+    st.integers(1, 9),
+    st.integers(1, 9),
+    st.sampled_from(["park line {}", "{}号线烫不烫", "tally {}"]),
+)
 def test_a_hit_carries_the_value_that_was_asked(bare_client, taught, asked, text):
     agent, name = Agent(bare_client), "stop_line" if "park" in text else "read_temperature"
     agent.teach(text.format(taught), name, line=taught)
@@ -45,9 +50,17 @@ def test_tenant_state_and_schema_must_match(agent):
     agent.teach("tally 3", "count_parts", asked=day, line=3)
     assert agent.hit("tally 3", state={"mode": "auto", "shift": "day"})
     assert agent.hit("tally 3", **day, tools=TOOLS[::-1][:-1])
-    for other in ({"tenant": "other"}, {"tenant": None}, {"state": {"shift": "night"}}, {"tools": TOOLS[2:]}):
+    for other in (
+        {"tenant": "other"},
+        {"tenant": None},
+        {"state": {"shift": "night"}},
+        {"tools": TOOLS[2:]},
+    ):
         assert agent.hit("tally 3", **day | other) is None
-    for changed in (tool("count_parts", "", "write", line=LINE), tool("count_parts", "", "read", line=LINE | {"maximum": 5})):
+    for changed in (
+        tool("count_parts", "", "write", line=LINE),
+        tool("count_parts", "", "read", line=LINE | {"maximum": 5}),
+    ):
         assert agent.hit("tally 3", **day, tools=[changed]) is None
 
 
@@ -75,9 +88,9 @@ def test_what_feedback_cannot_teach(agent, query, name, args, cause):
 
 
 def test_jargon_for_an_option_holds_only_outside_a_conversation(agent):
-    agent.teach("night running", "set_mode", mode="eco")
-    assert agent.hit("night running") == ("set_mode", {"mode": "eco"})
-    assert agent.hit("night running", context=["from now on that means full"]) is None
+    agent.teach("frugal running", "set_mode", mode="eco")
+    assert agent.hit("frugal running") == ("set_mode", {"mode": "eco"})
+    assert agent.hit("frugal running", context=["from now on that means full"]) is None
 
 
 def test_a_value_that_no_argument_explains_must_be_the_same(agent):
@@ -90,7 +103,9 @@ def test_a_date_is_bound_afresh(agent):
     tools = [tool("get_report", "Get a report.", "read", day={"type": "string"})]
     today = datetime.date.today()
     agent.teach("figures today", "get_report", asked={"tools": tools}, day=str(today))
-    assert agent.hit("figures yesterday", tools=tools)[1] == {"day": str(today - datetime.timedelta(1))}
+    assert agent.hit("figures yesterday", tools=tools)[1] == {
+        "day": str(today - datetime.timedelta(1))
+    }
 
 
 def test_an_answer_holds_only_after_the_same_question(agent):
@@ -104,7 +119,8 @@ def test_an_answer_holds_only_after_the_same_question(agent):
 def test_only_three_failures_in_a_row_void_it(agent):
     agent.teach("tally 3", "count_parts", line=3)
     for success in (False, False, True, False, False, False):
-        assert (verdict := agent.ask("tally 3")).source == "snapshot"
+        verdict = agent.ask("tally 3")
+        assert verdict.source == "snapshot"
         note = agent.report(verdict, success).note
     assert "void" in note and agent.hit("tally 3") is None
     agent.teach("tally 3", "count_parts", times=2, line=3)
@@ -145,7 +161,11 @@ def test_a_chain_is_handed_out_a_step_at_a_time(agent):
 
     for result in ({"other": 1}, {"current": "stop line 1 and hold everything"}):
         lacking = agent.ask(query, steps=[steps[0] | {"result": result}])
-        assert (lacking.source, lacking.decision, lacking.missing) == ("snapshot", "clarify", ["batch"])
+        assert (lacking.source, lacking.decision, lacking.missing) == (
+            "snapshot",
+            "clarify",
+            ["batch"],
+        )
     for astray in ({"status": "timeout"}, {"args": {"line": 3}}, {"result": {"error": "down"}}):
         assert agent.hit(query, steps=[steps[0] | astray]) is None
 

@@ -46,9 +46,23 @@ def test_a_rewording_hits_with_its_own_values(agent, query, call):
     "twin",
     [
         *("投诉快递", "投诉一下快递", "别催快递", "不用催快递了", "快递", "取消快递"),
-        *("close the valve on line 2", "don't open the valve on line 2", "is the valve on line 2 open"),
-        *("start line 3", "line 3 stopped", "stop line 3 tomorrow", "stop the line", "stop line 3 and 4"),
-        *("what is the pressure of line 3", "set the temperature of line 3", "what is the temperature"),
+        *(
+            "close the valve on line 2",
+            "don't open the valve on line 2",
+            "is the valve on line 2 open",
+        ),
+        *(
+            "start line 3",
+            "line 3 stopped",
+            "stop line 3 tomorrow",
+            "stop the line",
+            "stop line 3 and 4",
+        ),
+        *(
+            "what is the pressure of line 3",
+            "set the temperature of line 3",
+            "what is the temperature",
+        ),
     ],
 )
 def test_a_near_twin_never_hits(agent, twin):

@@ -42,7 +42,9 @@ def test_age_voids(short_tmp):
     with serving(short_tmp, config=f"[snapshots]\nmax_age_days = {1.5 / DAY_S}") as (_, client):
         agent = taught(client)
         eventually(lambda: agent.hit("tally 4") is None)
-        assert agent.teach("tally 3", "count_parts", times=1, line=3).note == "Confirmed 1 of 3 times."
+        assert (
+            agent.teach("tally 3", "count_parts", times=1, line=3).note == "Confirmed 1 of 3 times."
+        )
 
 
 def test_an_unused_one_is_archived_and_can_be_restored(short_tmp):
@@ -85,7 +87,11 @@ def test_past_its_size_the_longest_unused_go(short_tmp):
     [snapshot] = store.everything()
     with store.writing():
         for number in range(2000):
-            snapshot.tenant, snapshot.used_at, snapshot.example = str(number), time.time() + number, "x" * 900
+            snapshot.tenant, snapshot.used_at, snapshot.example = (
+                str(number),
+                time.time() + number,
+                "x" * 900,
+            )
             store.put(snapshot, news=False)
         place = keeping.START
         while place:

@@ -10,7 +10,11 @@ TEXT = {"type": "string"}
 
 
 def tool(name, description, risk, required=None, **parameters):
-    schema = {"type": "object", "properties": parameters, "required": list(parameters if required is None else required)}
+    schema = {
+        "type": "object",
+        "properties": parameters,
+        "required": list(parameters if required is None else required),
+    }
     return {"name": name, "description": description, "risk": risk, "parameters": schema}
 
 
@@ -19,7 +23,13 @@ TOOLS = [
     tool("count_parts", "Count the parts that a line has made.", "read", line=LINE),
     tool("start_line", "Start a line. 启动产线。", "write", line=LINE),
     tool("stop_line", "Stop a line. 停止产线。", "write", line=LINE),
-    tool("set_valve", "Open or close a line's valve.", "write", line=LINE, state={"enum": ["open", "close"]}),
+    tool(
+        "set_valve",
+        "Open or close a line's valve.",
+        "write",
+        line=LINE,
+        state={"enum": ["open", "close"]},
+    ),
     tool("set_mode", "Set the plant's mode.", "write", mode={"enum": ["eco", "full"]}),
     tool("find_batch", "Find the batch that a line is running.", "read", line=LINE),
     tool("hold_batch", "Hold a batch.", "write", batch=TEXT),

@@ -98,7 +98,9 @@ class _NpuOperations(GraphOperations):
         # A product with one-hot rows, because a Gather with run-time indices runs on the CPU.
         graph, slots = self.graph, marker_slots(self.length)
         self._selector = self._selector or graph.input("selector", (1, self.length, slots))
-        selector = self._transpose(graph.reshape(self._selector, 1, self.length, 1, slots), 0, 2, 3, 1)
+        selector = self._transpose(
+            graph.reshape(self._selector, 1, self.length, 1, slots), 0, 2, 3, 1
+        )
         picked = graph.node("MatMul", selector, self._transpose(x, 0, 2, 3, 1))
         return self._transpose(picked, 0, 3, 1, 2)
 

@@ -9,7 +9,7 @@ import numpy as np
 from edge_judge.judge.experience import CALL
 from edge_judge.manifest import ACTION_TASK, INTENT_TASK, Task
 from edge_judge.models.base import softmax
-from edge_judge.models.learned import Features, LearnedHead
+from edge_judge.models.learned import Features, LearnedHead, sureness_of
 from edge_judge.models.tables import Array
 from edge_judge_convert.learning import linear
 from edge_judge_convert.learning.encoding import Vectors
@@ -102,11 +102,13 @@ class Fitter:
             return [0.0] * len(labels), -1.0
         held = course.held_out
         shares = np.stack([softmax(head.logits(vectors[e.text], self.features(e))) for e in held])
-        chosen, sureness = shares.argmax(axis=1), shares.max(axis=1)
+        chosen = shares.argmax(axis=1)
         right = np.array([labels[c] == e.label for c, e in zip(chosen, held, strict=True)])
         familiar = np.array(
             [head.familiarity(vectors[e.text], c) for c, e in zip(chosen, held, strict=True)]
         )
+        pairs = zip(shares.max(axis=1), familiar, strict=True)
+        sureness = np.array([sureness_of(course.name, *pair) for pair in pairs])
         usual = familiar[right & (familiar < 1)]
         # Few rows say little about the least that is usual, so the floor then lies well below them.
         floor = (
@@ -152,7 +154,7 @@ def _for_scope(rightly_labelled: Array, strange: Array) -> float:
     """The threshold that loses least. Each row counts softly, since few lie near it."""
 
     def above(sureness: Array, threshold: Array) -> Array:
-        gaps = np.log(sureness[:, None] / (1 - sureness[:, None] + 1e-9)) - np.log(
+        gaps = np.log((sureness[:, None] + 1e-9) / (1 - sureness[:, None] + 1e-6)) - np.log(
             threshold / (1 - threshold)
         )
         return (0.5 + 0.5 * np.tanh(gaps)).mean(axis=0)
