@@ -8,9 +8,7 @@ person, this one looks the answer up in the shift's script.
 
 import argparse
 import random
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +46,21 @@ SCRIPT = {
     "{}号线烫不烫": ["read_temperature"],
     "Park line {}": ["stop_line"],
     "Wake line {}": ["start_line"],
-    "Do the coolant round on line {}": ["read_coolant", "add_coolant"],
-    "给{}号线做班前保养": ["read_coolant", "add_coolant"],
+    "Coolant round on line {}": ["read_coolant", "add_coolant"],
+    "给{}号线做保养": ["read_coolant", "add_coolant"],
     "Hand over line {}": ["count_parts", "stop_line"],
+    "Don't stop line 3": [],
 }
-NEVER_A_REFLEX = "Don't stop line {}"
+
+
+@dataclass
+class Request:
+    query: str
+    line: int
+    wanted: list[str]  # known only to the person who asks, and to the slow path
+
+    def is_met_by(self, calls: list[tuple[str, int]]) -> bool:
+        return calls == [(name, self.line) for name in self.wanted]
 
 
 @dataclass
@@ -80,49 +88,54 @@ class Agent:
     plant: Plant
     slow_calls: int = 0
 
-    def slow_path(self, wanted: list[str], line: int, steps: list[Step]) -> list[Step]:
+    def slow_path(self, request: Request, steps: list[Step]) -> list[Step]:
         """It takes over from the steps already made, and finishes the job."""
         self.slow_calls += 1
-        for name in wanted[len(steps) :]:
-            args: dict[str, Any] = {"line": line}
+        for name in request.wanted[len(steps) :]:
+            args: dict[str, Any] = {"line": request.line}
             if name == "add_coolant":
                 args["litres"] = steps[-1]["result"]["coolant_shortfall"]
             steps = [*steps, self.plant.run(name, args)]
         return steps
 
-    def bypass(self, query: str, slow_path: Callable[[list[Step]], list[Step]]) -> None:
-        """The judge is asked once, and trusted only with a call. The rest is as it always was."""
-        verdict = self.judge.judge(query, tools=TOOLS)
-        if verdict.need_tool and verdict.tool_name and not verdict.remaining:
+    def bypass(self, request: Request) -> None:
+        """The judge is asked once. What it cannot settle goes the way that it always went."""
+        verdict = self.judge.judge(request.query, tools=TOOLS)
+        if verdict.need_tool and verdict.tool_name:
             self.plant.run(verdict.tool_name, verdict.args)
-            self.judge.feedback(verdict.trace_id, True)
-        elif len(steps := slow_path([])) == 1:
+            self.judge.feedback(verdict.trace_id, request.is_met_by(self.plant.calls))
+        elif (verdict.decision, verdict.source) == ("no_tool", "snapshot"):
+            self.judge.feedback(verdict.trace_id, request.is_met_by([]))
+        elif steps := self.slow_path(request, []):
             call = {"tool_name": steps[0]["tool_name"], "args": steps[0]["args"]}
             self.judge.feedback(verdict.trace_id, True, **call)
+        else:
+            self.judge.feedback(verdict.trace_id, True, decision="no_tool")
 
-    def control(self, query: str, slow_path: Callable[[list[Step]], list[Step]]) -> None:
-        """The judge chooses every step and says when it is done. The slow path is its helper."""
+    def control(self, request: Request) -> None:
+        """The judge chooses every step and says when it is done. The slow path takes over when it
+        is unsure, or when the person who asked says that the job is not done."""
         steps: list[Step] = []
-        while (verdict := self.judge.judge(query, tools=TOOLS, steps=steps)).need_tool:
+        while (verdict := self.judge.judge(request.query, tools=TOOLS, steps=steps)).need_tool:
             steps.append(self.plant.run(verdict.tool_name or "", verdict.args))
-        if verdict.decision != "finish":
-            steps = slow_path(steps)
-        if steps:
-            self.judge.feedback(verdict.trace_id, True, chain=steps)
+        if verdict.decision not in ("finish", "no_tool") or not request.is_met_by(self.plant.calls):
+            steps = self.slow_path(request, steps)
+        done: dict[str, Any] = {"chain": steps} if steps else {"decision": "no_tool"}
+        self.judge.feedback(verdict.trace_id, request.is_met_by(self.plant.calls), **done)
 
 
 def work_shift(agent: Agent, mode: str, rng: random.Random) -> tuple[int, int, int]:
     """Returns the requests, the slow path's calls, and the requests that were handled wrongly."""
-    script = {text: tools for text, tools in SCRIPT.items() if mode == "control" or len(tools) == 1}
-    requests = [*list(script.items()) * 3, (NEVER_A_REFLEX, [])]
-    rng.shuffle(requests)
+    script = [row for row in SCRIPT.items() if mode == "control" or len(row[1]) <= 1] * 3
+    rng.shuffle(script)
     before, wrong = agent.slow_calls, 0
-    for text, wanted in requests:
+    for text, wanted in script:
         line = rng.choice(LINES)
+        request = Request(text.format(line), line, wanted)
         agent.plant.calls.clear()
-        getattr(agent, mode)(text.format(line), partial(agent.slow_path, wanted, line))
-        wrong += agent.plant.calls != [(name, line) for name in wanted]
-    return len(requests), agent.slow_calls - before, wrong
+        getattr(agent, mode)(request)
+        wrong += not request.is_met_by(agent.plant.calls)
+    return len(script), agent.slow_calls - before, wrong
 
 
 def main() -> None:

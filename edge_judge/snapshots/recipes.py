@@ -32,7 +32,10 @@ def derive(call: Step, tried: Attempt, facts: dict[str, Fact], before: Sequence[
     parameters, recipe = {p.name: p for p in tried.profile.parameters}, {}
     for name, value in (call.args or {}).items():
         parameter = parameters.get(name)
-        if (origin := _in_query(name, value, tried) or _in_facts(name, value, facts)) or (_is_guessed(parameter, tried) and (origin := _in_results(value, before))):
+        origin = _in_query(name, value, tried) or _in_facts(name, value, facts)
+        if not origin and _is_guessed(parameter, tried):
+            origin = _in_results(value, before)
+        if origin:
             recipe[name] = origin
         elif name in tried.values or name in tried.unclear:
             raise NotLearnableError(f"`{name}` is not what the query says")

@@ -4,9 +4,11 @@ Similarity only ranks. A match must also have the mood, the intent and the slots
 wordings, and its words must be theirs: an encoder sees little between a request and its near twin.
 """
 
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,9 @@ _HOT_SNAPSHOTS, _HOT_IN_A_SCOPE = 8192, 2048
 _HOT_WORDINGS, _HOT_IN_A_SNAPSHOT = 24_000, 400  # about 40 MB
 _SHORTLIST, _NEIGHBOURS = 6, 3
 
-NEAR, LEAD = 0.80, 0.15  # cosines: to its own wordings, and beyond any other decision's
+NEAR, LEAD = 0.78, 0.12  # cosines: to its own wordings, and beyond any other decision's
+NEAR_IN_THE_SAME_WORDS = 0.65  # other values alone move a short sentence far
+WORD_ODDS = 10  # how much likelier the query's words must be here than under any other decision
 SEASONED = 12  # wordings, before any word may be new
 CORE, USUAL, MOST_NEW = 0.9, 0.25, 1 / 3
 
@@ -84,6 +88,9 @@ class _Wordings:
         order = np.argsort(-cosines)[:16]
         return order.tolist(), cosines[order].tolist()
 
+    def log_likelihood(self, words: Collection[str]) -> float:
+        return sum(math.log((self.uses[word] + 0.1) / (len(self.all) + 5)) for word in words)
+
     def used_by(self, share: float) -> set[str]:
         return {word for word, count in self.uses.items() if count >= share * len(self.all)}
 
@@ -110,12 +117,17 @@ class Rewordings:
             own = self._wordings_of(change, id, len(vector))
             if own.all:
                 order, cosines = own.nearest(vector)
-                ranked.append((cosines[0], id, snapshot, own, order, cosines))
+                ranked.append((fmean(cosines[:_NEIGHBOURS]), id, snapshot, own, order, cosines))
         ranked.sort(key=lambda row: -row[0])
-        if not ranked or ranked[0][0] < NEAR or not (tools := ranked[0][2].tools):
+        if (
+            not ranked
+            or ranked[0][5][0] < NEAR_IN_THE_SAME_WORDS
+            or not (tools := ranked[0][2].tools)
+        ):
             return None
-        rival = next((row[0] for row in ranked if row[2].tools != tools), 0.0)
-        if ranked[0][0] - rival < LEAD or not fits_offer(ranked[0][2], catalogue):
+        rivals = [(row[0], row[3]) for row in ranked if row[2].tools != tools]
+        least = LEAD + (rivals[0][0] if rivals else 0.0)
+        if ranked[0][0] < least or not fits_offer(ranked[0][2], catalogue):
             return None
         ask = alone(query)
         tries = [attempt(ask, index.by_name[tool]) for tool in tools]
@@ -124,8 +136,12 @@ class Rewordings:
         wanted, now = intent(tries[0].profile), time.time()
         values = argument_tokens(tries)
         mood, telling = phrasing.mood_of(query, values), phrasing.telling_tokens(query, values)
-        for _, id, snapshot, own, order, cosines in ranked:
-            if (snapshot.tools, snapshot.intent) != (tools, wanted):
+        words = {*map(phrasing.word_of, telling)}
+        elsewhere = max((other.log_likelihood(words) for _, other in rivals), default=-math.inf)
+        for nearness, id, snapshot, own, order, cosines in ranked:
+            if (snapshot.tools, snapshot.intent) != (tools, wanted) or nearness < least:
+                continue
+            if own.log_likelihood(words) - elsewhere < math.log(WORD_ODDS):
                 continue
             if snapshot.standing(None, max_age_days, now) != "active" or not fits_offer(
                 snapshot, catalogue
@@ -138,7 +154,10 @@ class Rewordings:
                 and not wording.is_particular
                 and wording.confirmations >= (CONFIRMATIONS if wording.contests else 1)
             ][:_NEIGHBOURS]
-            if not alike or alike[0][0] < NEAR or alike[0][0] - rival < LEAD:
+            same_words = any({*wording.words} == words for _, wording in alike)
+            if not alike or alike[0][0] < max(
+                least, NEAR_IN_THE_SAME_WORDS if same_words else NEAR
+            ):
                 continue
             new = [t for t in telling if phrasing.word_of(t) not in own.uses]
             new = [t for t in new if not any(is_known(t, tried.profile) for tried in tries)]

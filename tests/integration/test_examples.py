@@ -13,7 +13,7 @@ def test_the_factory_agent_needs_its_slow_path_ever_less(default_bundle):
         tuple(map(int, found)) for found in re.findall(r"(\d+) slow, (\d+) wrong", done.stdout)
     ]
     assert len(shifts) == 6 and not any(wrong for _, wrong in shifts), done.stdout
-    assert shifts[2][0] <= 0.2 * shifts[0][0] and shifts[5][0] <= 0.2 * shifts[3][0], done.stdout
+    assert shifts[2][0] <= 0.1 * shifts[0][0] and shifts[5][0] <= 0.1 * shifts[3][0], done.stdout
 
 
 def test_the_plain_client_in_the_manual(short_tmp):
