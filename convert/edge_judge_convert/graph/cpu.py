@@ -1,5 +1,6 @@
 """The network as onnxruntime likes it: (1, tokens, channels), fused kernels, any length."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from edge_judge_convert.network import Attention, Linear, Network, Norm, compute
 from edge_judge_convert.plan import Affine, Grid, Plan
 
 _FUSED = "com.microsoft"
+_TILE = 64
 
 
 def write_cpu_graph(network: Network, plan: Plan | None, longest: int, path: Path) -> None:
@@ -65,14 +67,18 @@ class _CpuOperations(GraphOperations):
             query, key = (
                 graph.node("RotaryEmbedding", x, *tables, domain=_FUSED) for x in (query, key)
             )
-        window = [] if attention.window is None else ["", "", self._window(attention.window)]
-        return graph.node(
-            "MultiHeadAttention",
-            *(query, key, value, *window),
-            num_heads=attention.heads,
-            scale=1.0,
-            domain=_FUSED,
+        fused = partial(
+            graph.node, "MultiHeadAttention", num_heads=attention.heads, scale=1.0, domain=_FUSED
         )
+        if attention.window is None:
+            return fused(query, key, value)
+        rows, columns, mask = self._tiles(attention.window)
+        tiled = (
+            graph.node("Gather", graph.reshape(x, -1, width), places)
+            for x, places in ((query, rows), (key, columns), (value, columns))
+        )
+        context = graph.reshape(fused(*tiled, "", "", mask), 1, -1, width)
+        return graph.node("Slice", context, graph.integers(0), self._tokens(), graph.integers(1))
 
     def add_question_type(self, x: str) -> str:
         return self.add(x, self.graph.input("question_type", (self.width,)))
@@ -81,16 +87,35 @@ class _CpuOperations(GraphOperations):
         self._markers = self._markers or self.graph.input("markers", ("rows",), np.int64)
         return self.graph.node("Gather", x, self._markers, axis=1)
 
-    def _window(self, window: int) -> str:
-        graph = self.graph
-        tokens = graph.node("Shape", self.embeddings, start=1, end=2)
-        positions = graph.node(
-            "Slice", graph.constant(np.arange(self.longest)), graph.integers(0), tokens
+    def _tokens(self) -> str:
+        return self.graph.node("Shape", self.embeddings, start=1, end=2)
+
+    def _tiles(self, window: int) -> tuple[str, str, str]:
+        """Each tile's queries, the keys within their reach, and its mask. So a sliding window
+        costs in step with the length, and not with its square."""
+        node, number, tokens = self.graph.node, self.graph.integers, self._tokens()
+
+        def first(count: str) -> str:
+            places = self.graph.constant(np.arange(self.longest), np.int64)
+            return node("Slice", places, number(0), count)
+
+        def divided_up(whole: str, part: str) -> str:
+            return node("Div", node("Sub", node("Add", whole, part), number(1)), part)
+
+        is_long = node("Greater", tokens, number(3 * window))
+        count = node("Where", is_long, divided_up(tokens, number(_TILE)), number(1))
+        size = divided_up(tokens, count)
+        reach = node("Min", tokens, node("Add", size, number(2 * window)))
+        starts = self.graph.reshape(node("Mul", first(count), size), -1, 1)
+        rows = node("Min", node("Add", starts, first(size)), node("Sub", tokens, number(1)))
+        earliest = node("Max", node("Sub", starts, number(window)), number(0))
+        columns = node("Add", node("Min", earliest, node("Sub", tokens, reach)), first(reach))
+        apart = node(
+            "Sub", node("Unsqueeze", rows, number(1, 3)), node("Unsqueeze", columns, number(1, 2))
         )
-        rows, columns = graph.reshape(positions, 1, 1, -1, 1), graph.reshape(positions, 1, 1, 1, -1)
-        distance = graph.node("Abs", graph.node("Sub", rows, columns))
-        far = graph.node("Greater", distance, graph.constant(window))
-        return graph.node("Where", far, graph.constant(MASKED), graph.constant(0))
+        far = node("Greater", node("Abs", apart), number(window))
+        mask = node("Where", far, self.graph.constant(MASKED), self.graph.constant(0))
+        return rows, columns, mask
 
     def _fp16_weight(self, weight: Array) -> str:
         if self._exact:
