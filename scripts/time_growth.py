@@ -77,7 +77,10 @@ def commands(tools: list[Any], queries: list[str], scale: int) -> dict[str, floa
             if number % 10 == 0:
                 box.feedback(verdict.trace_id, True, decision="no_tool", **PATIENT)
         state, saved = box.state_dir, box.state_dir / "saved.jsonl"
-        snapshots = partial(run, "snapshots", "--state-dir", state)
+
+        def snapshots(*arguments: object) -> None:
+            run("snapshots", *arguments, "--state-dir", state)
+
         return {
             "report, 5,000 judgements": timed_ms(
                 partial(run, "report", state, "-o", state / "r.html")
