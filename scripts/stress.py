@@ -56,7 +56,10 @@ class Load:
 
     def run(self, requests: int, rate: float, clients: int | None = None) -> None:
         idle, waiting = deque(list(self.sockets)[:clients]), {}
-        self.outcomes, self.late, self.strays, self.worst_ms = Counter(), [], 0, 0.0
+        self.outcomes = Counter()
+        self.late = []
+        self.strays = 0
+        self.worst_ms = 0.0
         sent, started = 0, time.monotonic()
         heard = started
         while (sent < requests or waiting) and time.monotonic() - heard < GIVE_UP_S:

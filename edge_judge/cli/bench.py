@@ -26,10 +26,8 @@ def command(config: Path | None, runs: int, as_json: bool, **options: Any) -> No
     settings = load_settings(board_config(config), overrides(options))
     if not settings.bundles:
         raise UsageError("there is no bundle to time. Give one as --bundle.")
-    backend, pairs = (
-        settings.config.backend,
-        zip(settings.bundles, settings.device_budgets, strict=True),
-    )
+    backend = settings.config.backend
+    pairs = zip(settings.bundles, settings.device_budgets, strict=True)
     rows = [row for bundle, budget in pairs for row in bench(bundle, backend, budget, runs)]
     if as_json:
         print_json(rows)

@@ -164,7 +164,10 @@ class _Segments:
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
-        self._file, self._stored, self._plain, self._tools = None, 0, 0, set()
+        self._file = None
+        self._stored = 0
+        self._plain = 0
+        self._tools = set()
 
     def _abandon(self) -> None:
         if self._file is not None:

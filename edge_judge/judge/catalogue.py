@@ -21,7 +21,10 @@ class Catalogue:
     """Equal catalogues are the same object for as long as the cache holds them."""
 
     def __init__(self, tools: dict[str, Tool], validators: dict[str, Any], raw: bytes) -> None:
-        self.tools, self._validators, self.raw, self.size = tools, validators, raw, len(raw)
+        self.tools = tools
+        self._validators = validators
+        self.raw = raw
+        self.size = len(raw)
         self.digest = digest(raw)
 
     @cached_property

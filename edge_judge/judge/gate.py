@@ -32,7 +32,10 @@ def decide(
     def overrule(decision: Decision, why: str) -> Verdict:
         verdict.decision, verdict.thought = decision, f"{verdict.thought} {why}"
         if decision == "finish":
-            verdict.tool_name, verdict.args, verdict.missing, verdict.remaining = None, {}, [], []
+            verdict.tool_name = None
+            verdict.args = {}
+            verdict.missing = []
+            verdict.remaining = []
         return verdict
 
     if proposal.decision in ("no_tool", "finish"):

@@ -9,7 +9,10 @@ import msgspec
 
 from edge_judge.protocol import ResultCheck, Step
 
-_MOST_FIELDS, _MOST_DEPTH, _MOST_CHARACTERS, _MOST_JSON = 64, 3, 300, 16 << 10
+_MOST_FIELDS = 64
+_MOST_DEPTH = 3
+_MOST_CHARACTERS = 300
+_MOST_JSON = 16 << 10
 _WRAPPERS = ("result", "data", "body", "response", "content", "text", "structuredContent")
 _FAILED_STATES = frozenset(
     {"error", "failed", "failure", "fail", "timeout", "denied", "失败", "错误"}

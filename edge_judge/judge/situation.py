@@ -11,7 +11,10 @@ from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.results import check_result
 from edge_judge.protocol import Fact, JudgeRequest
 
-_MOST_STEPS, _MOST_FACTS, _MOST_CROSSED, _MOST_TOOLS = 8, 64, 10, 64
+_MOST_STEPS = 8
+_MOST_FACTS = 64
+_MOST_CROSSED = 10
+_MOST_TOOLS = 64
 _COUNTED_UP_TO = 6
 _INTENT = "intent."
 

@@ -26,10 +26,8 @@ class Transport:
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if key := read_secret(settings.key_name):
             headers["Authorization"] = f"Bearer {key}"
-        self._url, self._client = (
-            settings.address(path),
-            httpx.AsyncClient(headers=headers, timeout=None),
-        )
+        self._url = settings.address(path)
+        self._client = httpx.AsyncClient(headers=headers, timeout=None)
 
     async def post(self, body: bytes) -> bytes:
         content = bytearray()

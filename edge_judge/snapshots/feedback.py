@@ -78,10 +78,8 @@ def _lesson(report: Report, deed: Deed) -> Lesson:
 def _contest(store: Store, asked: Asked) -> None:
     request = asked.request
     if len(request.query) <= phrasing.MOST_CHARACTERS:
-        query, scope = (
-            Sentence(request.query),
-            scope_of(request.tenant or "", asked.state, asked.edition),
-        )
+        query = Sentence(request.query)
+        scope = scope_of(request.tenant or "", asked.state, asked.edition)
         context = phrasing.context_summary(query, phrasing.last_turns(request))
         position, template = len(request.steps or ()), phrasing.template_of(query)
         keeping.contest(store, wording_key(scope, context, position, template))

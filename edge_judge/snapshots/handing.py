@@ -58,11 +58,9 @@ def next_step(match: Match, request: JudgeRequest) -> Proposal | None:
         overruled=match.wording.overruled,
     )
     if ahead := planned[len(steps) :]:
-        proposal.tool_name, proposal.args, proposal.remaining = (
-            ahead[0].tool_name,
-            ahead[0].args,
-            ahead[1:],
-        )
+        proposal.tool_name = ahead[0].tool_name
+        proposal.args = ahead[0].args
+        proposal.remaining = ahead[1:]
         proposal.missing = [n for n in match.wording.recipes[len(steps)] if n not in proposal.args]
         proposal.decision = "clarify" if proposal.missing else "call_tool"
     return proposal

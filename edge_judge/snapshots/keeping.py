@@ -89,12 +89,10 @@ def reaffirm(store: Store, snapshot: Snapshot, now: float) -> None:
 
 def void(store: Store, snapshot: Snapshot, why: str) -> None:
     """Its words go. The rest stays for a time, so that other boxes hear of it."""
-    snapshot.voided, snapshot.life, snapshot.centre, snapshot.example = (
-        why,
-        snapshot.life + 1,
-        b"",
-        "",
-    )
+    snapshot.voided = why
+    snapshot.life = snapshot.life + 1
+    snapshot.centre = b""
+    snapshot.example = ""
     snapshot.confirmations = snapshot.failures = snapshot.mistakes = 0
     store.drop_wordings(snapshot.id)
     store.put(snapshot, news=True)

@@ -163,7 +163,10 @@ class Supervisor:
                     )
                     self.first_start.set_result(lost)
             finally:
-                self.state, self._stalled, link, self._link = None, False, self._link, None
+                self.state = None
+                self._stalled = False
+                link = self._link
+                self._link = None
                 self._decline_queue()
                 if link:
                     await link.close()

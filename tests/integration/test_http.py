@@ -66,10 +66,8 @@ def test_the_official_sdk_gets_all_three_types(keyed):
         assert [model.name for model in jev.models.list().models] == [reply.model]
         with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="option_order"):
             jev.system_one(state="x", questions={"q": PICK["pick"] | {"option_order": [0]}})
-    ours, pick = (
-        client.system_one(state, questions, deadline_ms=PATIENT).answers,
-        reply.choices["pick"],
-    )
+    ours = client.system_one(state, questions, deadline_ms=PATIENT).answers
+    pick = reply.choices["pick"]
     assert pick.probabilities == ours["pick"]["probabilities"] and reply.request_id
     assert pick.confidence == pytest.approx(
         (3 * max(pick.probabilities.values()) - 1) / 2, abs=1e-5

@@ -49,12 +49,10 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def remote():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.script, server.reply, server.go = (
-            [],
-            [],
-            chat(TALLY),
-            threading.Event(),
-        )
+        server.asked = []
+        server.script = []
+        server.reply = chat(TALLY)
+        server.go = threading.Event()
         server.go.set()
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server

@@ -87,11 +87,9 @@ def test_past_its_size_the_longest_unused_go(short_tmp):
     [snapshot] = store.everything()
     with store.writing():
         for number in range(2000):
-            snapshot.tenant, snapshot.used_at, snapshot.example = (
-                str(number),
-                time.time() + number,
-                "x" * 900,
-            )
+            snapshot.tenant = str(number)
+            snapshot.used_at = time.time() + number
+            snapshot.example = "x" * 900
             store.put(snapshot, news=False)
         place = keeping.START
         while place:

@@ -86,10 +86,8 @@ def fair_outcomes(folder: Path, course: Course, fresh: Sequence[Outcome]) -> lis
         seen, marks, kept = (
             stored[f"{course.name}.{part}"].tolist() for part in ("seen", "held_out", "outcomes")
         )
-    recorded, seen = (
-        {m: Outcome(c, bool(r), bool(u)) for m, (c, r, u) in zip(marks, kept, strict=True)},
-        set(seen),
-    )
+    recorded = {m: Outcome(c, bool(r), bool(u)) for m, (c, r, u) in zip(marks, kept, strict=True)}
+    seen = set(seen)
     texts = {example.key for example in course.held_out} & seen
     return [
         recorded.get(example.mark) if example.key in texts else outcome

@@ -28,10 +28,8 @@ class Encoder:
     def __init__(self, bundle: Bundle) -> None:
         self._runner = open_runner(Start(str(bundle.folder), "sim", 0, None, 60), lambda _: None)
         assert isinstance(self._runner.model, SentenceEncoder)
-        self.model, self.heads = (
-            self._runner.model,
-            load_heads(bundle.folder, bundle.manifest.learned),
-        )
+        self.model = self._runner.model
+        self.heads = load_heads(bundle.folder, bundle.manifest.learned)
         # Short passes share out badly within themselves, and well between themselves.
         self._graph = CpuGraph(bundle.folder / SIM_GRAPH, self.model.tables, threads=1)
         self._vectors = {"": np.zeros(self.model.width, np.float32)}

@@ -22,7 +22,11 @@ from edge_judge_convert.learning.torch_network import TorchEncoder
 from edge_judge_convert.progress import track
 from edge_judge_convert.sources.base import Source
 
-BATCH, RATE, SCALE, SMOOTHING, WORD_DROPOUT = 48, 1e-4, 16.0, 0.05, 0.1
+BATCH = 48
+RATE = 1e-4
+SCALE = 16.0
+SMOOTHING = 0.05
+WORD_DROPOUT = 0.1
 MARGIN = 0.1
 _MOST_TOKENS = 96
 
@@ -59,7 +63,11 @@ class Trainer:
 
     def train(self, subjects: Sequence[Subject], share: float = 1.0) -> None:
         """`share` shortens a run that goes on from another."""
-        passes, targets, allowed, weights, centres = [], [], [], [], list[Array]()
+        passes = []
+        targets = []
+        allowed = []
+        weights = []
+        centres = list[Array]()
         total = sum(len(subject.labels) for subject in subjects)
         for labels, examples in subjects:
             places, first = {label: n for n, label in enumerate(labels)}, len(centres)
@@ -93,10 +101,8 @@ class Trainer:
                 self._run([self._thinned(passes[row]) for row in batch])
                 @ functional.normalize(directions).T
             )
-            wanted, inside = (
-                np.zeros((len(batch), total), np.float32),
-                np.zeros((len(batch), total), bool),
-            )
+            wanted = np.zeros((len(batch), total), np.float32)
+            inside = np.zeros((len(batch), total), bool)
             margins = np.zeros_like(wanted)
             for place, row in enumerate(batch):
                 first, last = allowed[row]

@@ -96,13 +96,11 @@ class _Run:
     def __init__(
         self, asked: Lessons, old: Bundle, courses: list[Course], work: Path, result: Result
     ) -> None:
-        self._asked, self._old, self._courses, self._work, self._result = (
-            asked,
-            old,
-            courses,
-            work,
-            result,
-        )
+        self._asked = asked
+        self._old = old
+        self._courses = courses
+        self._work = work
+        self._result = result
         self._encoder = Encoder(old)
         self._texts = [e.text for course in courses for e in course.training + course.held_out]
         names = {course.name for course in courses}

@@ -25,12 +25,10 @@ class Retraining:
     def __init__(
         self, old: Bundle, source: str | None, encoder: Encoder, courses: list[Course], work: Path
     ) -> None:
-        self._manifest, self._encoder, self._courses, self._work = (
-            old.manifest,
-            encoder,
-            courses,
-            work,
-        )
+        self._manifest = old.manifest
+        self._encoder = encoder
+        self._courses = courses
+        self._work = work
         if old.manifest.target == "rk3588":
             toolkit_version()
         self._source = source or _hub_name(old.manifest.source)

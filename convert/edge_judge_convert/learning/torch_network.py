@@ -36,10 +36,8 @@ class TorchEncoder:
         rows = source.words[[token for given in passes for token in given.ids]].astype(np.float32)
         if "positions" in source.tables:
             rows += source.tables["positions"][present.nonzero()[1]]
-        self._present, self._places = (
-            self._tensor(present),
-            self._tensor(present.ravel().nonzero()[0]),
-        )
+        self._present = self._tensor(present)
+        self._places = self._tensor(present.ravel().nonzero()[0])
         hidden = self._padded(compute(source.network, self, self._tensor(rows)).float())
         return functional.normalize(self._pool(hidden, self._tensor(lengths)).float())
 

@@ -25,7 +25,10 @@ class Planner:
     def __init__(
         self, network: Network, head: Head, model: Model, rows: Rows, graph: Path, *, mixed: bool
     ) -> None:
-        self._network, self._model, self._rows, self._graph = network, model, rows, graph
+        self._network = network
+        self._model = model
+        self._rows = rows
+        self._graph = graph
         self._candidates: list[list[Candidate]] = []
         self._logits: dict[int, list[Array]] = {}
         self.tried: list[TradeOff] = []

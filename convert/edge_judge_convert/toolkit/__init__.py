@@ -19,7 +19,10 @@ from edge_judge.errors import EdgeJudgeError, UsageError
 from edge_judge.manifest import Pass
 from edge_judge.models.tables import Array
 
-LOG, OUTPUTS, COMPILED, DONE = "build.log", "outputs.npz", "model.rknn", "done"
+LOG = "build.log"
+OUTPUTS = "outputs.npz"
+COMPILED = "model.rknn"
+DONE = "done"
 
 
 class Build(msgspec.Struct):

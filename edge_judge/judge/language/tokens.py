@@ -67,7 +67,10 @@ def name_as_words(name: str) -> str:
 
 
 def tokenise(normal: str, limit: int = 400) -> list[Token]:
-    text, tokens, position, clause = lower(normal), list[Token](), 0, 0
+    text = lower(normal)
+    tokens = list[Token]()
+    position = 0
+    clause = 0
     while position < len(text) and len(tokens) < limit:
         if text[position] == " ":
             position += 1
