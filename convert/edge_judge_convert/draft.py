@@ -149,15 +149,15 @@ def _attempts(
 def _write_host_files(source: Source, folder: Path, longest: int) -> Model:
     if np.abs(source.words).max() > np.finfo(np.float16).max:
         raise UsageError("this model's embeddings do not fit in fp16, the NPU's widest type.")
-    np.save(folder / bundle.EMBEDDINGS, source.words.astype(np.float16))
-    source.words = np.empty(0)  # up to 800 MB that the mapped file now stands in for
+    np.save(folder / bundle.EMBEDDINGS, source.words.astype(np.float16, order="C"))
+    source.words = np.empty(0)  # up to 800 MB that the file now stands in for
     np.savez(folder / bundle.TABLES, **source.tables)  # type: ignore[arg-type]
     write_plain_tokenizer(source.tokenizer, folder / bundle.TOKENIZER)
     model = load_model(folder, source.head, longest)
-    if model.tokenizer.size > len(model.tables.words):
+    if model.tokenizer.size > model.tables.word_count:
         raise UsageError(
             f"{source.tokenizer} has {model.tokenizer.size:,} tokens, but the model has only "
-            f"{len(model.tables.words):,} embeddings. Use the model's own tokenizer."
+            f"{model.tables.word_count:,} embeddings. Use the model's own tokenizer."
         )
     return model
 

@@ -117,7 +117,7 @@ class Laya(Model):
         return by_slot / temperature
 
     def sample_pass(self, length: int, seed: int = 0) -> Pass:
-        words = np.random.default_rng(seed).integers(len(self.tables.words), size=length - 4)
+        words = np.random.default_rng(seed).integers(self.tables.word_count, size=length - 4)
         head = self.head
         return Pass((head.cls_id, head.mask_id, head.mask_id, *words.tolist(), head.sep_id), (1, 2))
 

@@ -53,7 +53,7 @@ class Pooled(Model):
     @property
     def width(self) -> int:
         """Of the vector that `reduce` gives."""
-        pooled = self.tables.words.shape[1] * len(self.head.pooling)
+        pooled = self.tables.width * len(self.head.pooling)
         return len(self._dense[-1][1]) if self._dense else pooled
 
     def read(self, text: str, *, keep_end: bool = False) -> tuple[Pass, bool]:
@@ -71,7 +71,7 @@ class Pooled(Model):
 
     def sample_pass(self, length: int, seed: int = 0) -> Pass:
         count = length - len(self.head.prefix_ids) - len(self.head.suffix_ids)
-        words = np.random.default_rng(seed).integers(len(self.tables.words), size=count)
+        words = np.random.default_rng(seed).integers(self.tables.word_count, size=count)
         return Pass((*self.head.prefix_ids, *words.tolist(), *self.head.suffix_ids))
 
     def read_state(self, state: Any) -> tuple[Pass, bool]:

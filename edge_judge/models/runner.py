@@ -101,7 +101,6 @@ class Runner:
     def drop_caches(self) -> None:
         self._cards.clear()
         self._backlog.clear()
-        self.model.tables.release_pages()
 
     def _run(self, passes: Sequence[Pass]) -> dict[Pass, Array]:
         started = time.monotonic()

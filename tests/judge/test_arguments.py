@@ -79,6 +79,22 @@ def test_a_value_left_unexplained_is_a_doubt(query):
     assert tried(query, "stop_pump").doubts
 
 
+@pytest.mark.parametrize("query", ["list the parts of this press", "list the parts of B#"])
+def test_a_name_that_is_only_pointed_at_or_cut_short_is_a_doubt(query):
+    named = tool({"machine": {"type": "string"}}, ["machine"])
+    assert tried(query, named).doubts and not tried("list the parts of press", named).doubts
+
+
+def test_a_label_is_no_part_of_its_value():
+    found = tried("list parts, order is 4471", tool({"order": {"type": "string"}}, ["order"]))
+    assert found.calls == [{"order": "4471"}]
+
+
+def test_a_target_is_no_change():
+    nudge = tool({"feed_delta": {"type": "integer"}}, ["feed_delta"])
+    assert tried("feed to 90", nudge).doubts and not tried("feed by 9", nudge).doubts
+
+
 def test_a_relative_date_counts_from_today():
     before = datetime.date.today()
     [call] = tried("昨天的到货", "list_deliveries").calls

@@ -10,6 +10,8 @@ from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.profile import Profile
 
 _LONGEST_NAME = 5  # in English words; twice as many Chinese characters
+_LINKING = (":", "=", "is", "是", "为")
+_POINTING = ("this", "that", "这", "这个", "那个", "这台", "那台", "这条", "那条", "该")
 
 
 def bind_free_text(binding: Binding, profile: Profile) -> None:
@@ -52,7 +54,7 @@ def _take(binding: Binding, parameter: Parameter, span: list[Token]) -> None:
 def _rest_of_clause(binding: Binding, token: Token) -> list[Token]:
     """What follows a label or a colon, up to the next pause or the closing quote."""
     rest = binding.sentence.tokens[token.index + 1 :]
-    while rest and (rest[0].text in (":", "=", "is", "是", "为")):
+    while rest and rest[0].text in _LINKING:
         rest = rest[1:]
     if rest and "quote" in rest[0].roles:
         closing = next((n for n, t in enumerate(rest) if n and t.text == rest[0].text), 0)
@@ -70,8 +72,10 @@ def _after_its_name(binding: Binding, parameter: Parameter) -> list[Token]:
         if named and not parameter.names.isdisjoint(token.keys):
             if following.text in (":", "=") or "quote" in following.roles:
                 return _rest_of_clause(binding, token)
-            if following.is_value and following not in binding.claimed and not parameter.prose:
-                return _whole_word(binding, following)
+            later = (t for t in binding.sentence.after(token) if t.text not in _LINKING)
+            value = next(later, following)
+            if value.is_value and value not in binding.claimed and not parameter.prose:
+                return _whole_word(binding, value)
     return []
 
 
@@ -144,6 +148,10 @@ def _doubt_edges(binding: Binding, profile: Profile, span: list[Token]) -> None:
     else:
         unsure = [t for t in before[:1] if t.is_content and t not in sentence.verbs]
         unsure += [t for t in after if t.is_content and profile.lead_terms.isdisjoint(t.keys)]
+    if before and before[0].text in _POINTING:
+        binding.doubts.append(f"{before[0].text!r} points at a thing, and does not name it")
+    if sentence.text[span[-1].end :].startswith(tuple("#+*%@&=~^")):
+        binding.doubts.append(f"the sign after {span[-1].text!r} may be part of a name")
     for token in unsure:
         if token not in binding.claimed and not token.roles:
             binding.doubts.append(f"{token.text!r} may be part of a name")

@@ -76,7 +76,7 @@ class Meaning:
         if (rows := self._pieces.get(given)) is None:
             head = self._encoder.head
             ids = given.ids[len(head.prefix_ids) : len(given.ids) - len(head.suffix_ids)]
-            rows = self._encoder.tables.words[list(ids[:128])].astype(np.float32)
+            rows = self._encoder.tables.words(ids[:128])
             rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
             self._pieces[given] = rows
         return rows
