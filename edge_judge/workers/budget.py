@@ -10,7 +10,7 @@ from edge_judge.workers.messages import BackendName
 FRONT_MB = 90  # with the judgements that wait for feedback
 # An interpreter with numpy and the tokenizer's library, and onnxruntime on top of that.
 _WORKER_MB, _ONNXRUNTIME_MB = 55, 30
-# A loaded tokenizer against its file: the least (release 1.0), and room for the most (0.23).
+# A loaded tokenizer against its file: the least, and room for the most (a Unigram model).
 _TOKENIZER_GROWTH = 6, 32
 _CACHES_MB = 100
 
