@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from edge_judge.models.tables import Array
 
+# Toolkit 2.5.0 takes a zero point of 0 for a symmetric range, and rounds that tensor again on a
+# step 128/127 as wide. Any other zero point is kept as it is.
+NOT_ZERO = -1
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -25,7 +29,7 @@ class Affine:
 class Int8Linear:
     before: Affine | None
     input: Grid
-    weight: Array  # int8, (outputs, inputs)
+    weight: Array  # int8 from -127, (outputs, inputs)
     weight_steps: Array
     bias: Array  # int32, in units of input.step * weight_steps
     output: Grid

@@ -9,7 +9,7 @@ from edge_judge.models.tables import Array
 from edge_judge_convert.graph.common import GraphOperations, outside_window, rotary_angles
 from edge_judge_convert.graph.writer import WeightFile
 from edge_judge_convert.network import Attention, Linear, Network, Norm, compute
-from edge_judge_convert.plan import Affine, Grid, Plan
+from edge_judge_convert.plan import NOT_ZERO, Affine, Grid, Plan
 
 # Below this length, slicing a sliding window into tiles costs more than it saves.
 _TILED_FROM = 384
@@ -51,8 +51,8 @@ class _NpuOperations(GraphOperations):
             return self._in_fp16(x, linear, None)
         # The compiler runs a convolution in int8 when quantise/dequantise pairs surround it.
         x = self._on_grid(self._rescale(x, int8.before), int8.input)
-        weight = self._per_output(int8.weight[:, :, None, None], int8.weight_steps)
-        bias = self._per_output(int8.bias, int8.weight_steps * np.float32(int8.input.step))
+        weight = self._per_output(int8.weight[:, :, None, None], int8.weight_steps, NOT_ZERO)
+        bias = self._per_output(int8.bias, int8.weight_steps * np.float32(int8.input.step), 0)
         return self._rescale(
             self._on_grid(graph.node("Conv", x, weight, bias), int8.output), int8.after
         )
@@ -167,10 +167,10 @@ class _NpuOperations(GraphOperations):
             "DequantizeLinear", graph.node("QuantizeLinear", x, step, zero), step, zero
         )
 
-    def _per_output(self, integers: Array, steps: Array) -> str:
+    def _per_output(self, integers: Array, steps: Array, zero: int) -> str:
         graph = self.graph
-        values = graph.constant(integers, integers.dtype)
-        zeros = graph.constant(np.zeros(len(steps)), integers.dtype)
+        values = graph.constant(integers + zero, integers.dtype)
+        zeros = graph.constant(np.full(len(steps), zero), integers.dtype)
         return graph.node("DequantizeLinear", values, graph.constant(steps), zeros, axis=0)
 
     def _kernel(self, matrix: Array) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from edge_judge.models.tables import Array
 from edge_judge_convert.cost.estimate import int8_saving
 from edge_judge_convert.network import Activation, Linear, Network
-from edge_judge_convert.plan import Affine, Grid, Int8Linear, Plan
+from edge_judge_convert.plan import NOT_ZERO, Affine, Grid, Int8Linear, Plan
 from edge_judge_convert.precision.equalise import even_scale, input_scale
 from edge_judge_convert.precision.rescale import divide_input
 from edge_judge_convert.precision.rounding import Rounder
@@ -136,7 +136,7 @@ def _grid(channels: Channels) -> Grid:
     low = min(float(channels.low.min()), 0.0) * _HEADROOM
     high = max(float(channels.high.max()), 1e-6) * _HEADROOM
     step = float(np.float32((high - low) / 255))
-    return Grid(step, round(-128 - low / step))
+    return Grid(step, round(-128 - low / step) or NOT_ZERO)
 
 
 def _rounding_error(channels: Channels, grid: Grid) -> float:
