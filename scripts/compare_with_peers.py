@@ -4,7 +4,8 @@
     python scripts/compare_with_peers.py stand-in BUNDLE builds clinc150/test.jsonl
 
 Each has a process of its own. We are timed through the socket, and the peers by a call. Agreement
-is with `laya` in float, on four-way questions made from the rows. Needs the [reference] extra.
+is with `laya` in float, on four-way questions made from the rows. Needs the [reference] extra, and
+`pip install "edgejev[build]==0.3.2"`.
 """
 
 import argparse
