@@ -50,7 +50,8 @@ def is_right(judged: Judged, feedback: Feedback) -> bool | None:
     decision = verdict.shadowed or verdict.decision
     if not deed or verdict.source == "fallback" or deed.decision == "escalate":
         return None
-    if decision == "escalate" and not verdict.tool_name:
+    # "Don't stop it" is rightly about the tool that stops, and rightly ends in no call.
+    if decision == "escalate" and not (verdict.tool_name and deed.call):
         return None
     if agrees(verdict, deed):
         return feedback.success

@@ -132,7 +132,9 @@ def render(log: LogReader, since: float, wanted: Collection[str]) -> tuple[str, 
         rated, 1
     )
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
-    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    page = jinja2.Template(
+        template, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
     period = (
         f"{_clock(tally.first)} to {_clock(tally.last)}" if total else "No replies in this period"
     )

@@ -1,5 +1,8 @@
 import json
 
+from edge_judge.decision_log.outcome import is_right
+from edge_judge.decision_log.records import Judged
+from edge_judge.protocol import Feedback, JudgeRequest, Verdict
 from support.harness import run, serving
 from support.teaching import Agent
 
@@ -66,3 +69,11 @@ def test_eval_replays_a_log_and_lists_what_changed(short_tmp):
         "other": 0,
         "mended": 1,
     }
+
+
+def test_an_escalation_is_scored_only_against_a_call():
+    verdict = Verdict(decision="escalate", source="model", tool_name="stop_line")
+    judged = Judged(0.0, JudgeRequest("don't stop line 3"), verdict, "", "")
+    assert is_right(judged, Feedback("t", True, decision="no_tool")) is None
+    assert is_right(judged, Feedback("t", True, tool_name="stop_line")) is True
+    assert is_right(judged, Feedback("t", True, tool_name="start_line")) is False
