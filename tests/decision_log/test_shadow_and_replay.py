@@ -72,7 +72,7 @@ def test_eval_replays_a_log_and_lists_what_changed(short_tmp):
 
 
 def test_an_escalation_is_scored_only_against_a_call():
-    verdict = Verdict(decision="escalate", source="model", tool_name="stop_line")
+    verdict = Verdict(decision="escalate", source="model", thought="", tool_name="stop_line")
     judged = Judged(0.0, JudgeRequest("don't stop line 3"), verdict, "", "")
     assert is_right(judged, Feedback("t", True, decision="no_tool")) is None
     assert is_right(judged, Feedback("t", True, tool_name="stop_line")) is True
