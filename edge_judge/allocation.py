@@ -1,5 +1,6 @@
 """Which NPU graphs to hold in a memory budget, and how to spread passes over them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from edge_judge.manifest import Graph
 from edge_judge.protocol import DEFAULT_DEADLINE_MS
 
 LANE_MB = 45  # a lane's interpreter and libraries
+_PATIENT_SHARE = 0.3  # a length past the default deadline serves only callers who can wait
 
 
 class Allocation(NamedTuple):
@@ -59,12 +61,19 @@ def allocate(graphs: Mapping[int, Graph], budget_mb: float, three_cores: bool) -
     ]
     chosen = Allocation((lengths[0], *fitting[-1:]))
     usable = [n for n in lengths if graphs[n].estimated_ms[2] <= DEFAULT_DEADLINE_MS]
-    sizes = range(lengths[0] // 2, max(usable, default=lengths[0]) + 1, 4)
+    weighted = [
+        (size, 1 if size <= max(usable, default=lengths[0]) else _PATIENT_SHARE)
+        for step in range(64)
+        if (size := round(lengths[0] / 2 * 1.1**step)) <= lengths[-1]
+    ]
 
     def slowness(allocation: Allocation) -> float:
-        # Relative to size, so that a short request's delay counts as much as a long one's.
-        times = (estimated_ms(allocation, graphs, [n] * k) / (n * k) for n in sizes for k in (1, 3))
-        return sum(times)
+        # In logarithms, so that a short request's delay counts as much as a long one's.
+        return sum(
+            weight * math.log(estimated_ms(allocation, graphs, [size] * questions))
+            for size, weight in weighted
+            for questions in (1, 3)
+        )
 
     while True:
         options = [
