@@ -93,7 +93,7 @@ def test_workers_do_not_outlive_a_killed_daemon(short_tmp, laya_bundle):
 def test_a_bundle_that_cannot_fit_is_refused_with_the_numbers(short_tmp, laya_bundle):
     serve = ["serve", "--backend", "sim", "--endpoint", f"ipc://{short_tmp}/s"]
     message = refusal(*serve, "--bundle", laya_bundle, "--memory-mb", 100)
-    assert "needs at least 13" in message and "budget is 100 MB" in message
+    assert "needs at least 17" in message and "budget is 100 MB" in message
 
 
 def test_pressure_from_the_rest_of_the_box_is_met_in_steps_and_passes(short_tmp, laya_bundle):

@@ -79,7 +79,7 @@ def test_a_file_at_the_sockets_path_stays(short_tmp):
 
 
 def test_it_will_not_listen_beyond_loopback():
-    assert "not authenticated" in refusal("serve", "--endpoint", "tcp://*:5599")
+    assert "need CURVE keys" in refusal("serve", "--endpoint", "tcp://*:5599")
 
 
 def test_systemd_hears_of_readiness_and_life(short_tmp):
