@@ -121,7 +121,11 @@ def _modernbert(weights, prefix, new_spelling):
         }
     else:
         rotary = dict(zip(("global_rope_theta", "local_rope_theta"), bases.values(), strict=True))
-    return _shape("modernbert") | rotary | {"local_attention": 32, "global_attn_every_n_layers": 3}
+    return (
+        _shape("modernbert")
+        | rotary
+        | {"local_attention": 32, "global_attn_every_n_layers": 3, "max_position_embeddings": 1024}
+    )
 
 
 def _bert(weights, family):

@@ -38,7 +38,7 @@ def test_laya_compiles_with_windows_and_tiles_and_resumes_when_killed(tmp_path):
     work.mkdir()
     arguments = ["convert", str(source), "-o", "bundle", "--lengths", "80,1024"]
     with subprocess.Popen([*PROGRAM, *arguments], cwd=work, stderr=subprocess.DEVNULL) as first:
-        eventually(lambda: list(work.glob(".*/*/*/*/done")), 300)
+        eventually(lambda: first.poll() is not None or list(work.glob(".*/*/*/*/done")), 300)
         first.send_signal(signal.SIGKILL)
     assert not (work / "bundle").exists()
 
