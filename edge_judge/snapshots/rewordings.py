@@ -34,7 +34,7 @@ _HOT_SNAPSHOTS, _HOT_IN_A_SCOPE = 8192, 2048
 _HOT_WORDINGS, _HOT_IN_A_SNAPSHOT = 24_000, 400  # about 40 MB
 _SHORTLIST, _NEIGHBOURS = 6, 3
 
-NEAR, LEAD = 0.78, 0.12  # cosines: to its own wordings, and beyond any other decision's
+NEAR, LEAD = 0.78, 0.14  # cosines: to its own wordings, and beyond any other decision's
 NEAR_IN_THE_SAME_WORDS = 0.65  # other values alone move a short sentence far
 WORD_ODDS = 10  # how much likelier the query's words must be here than under any other decision
 SEASONED = 12  # wordings, before any word may be new
