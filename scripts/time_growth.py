@@ -7,7 +7,6 @@ import json
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,14 +15,9 @@ from typing import Any
 
 from edge_judge.files import read_tool_file
 from edge_judge.testing.simulated import SimulatedBox, simulated_box
+from time_interfaces import timed_ms
 
 PATIENT = {"deadline_ms": 60_000}
-
-
-def timed_ms(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return (time.perf_counter() - started) * 1000
 
 
 def run(*arguments: object) -> None:
