@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from edge_judge.manifest import Graph
 from edge_judge.protocol import DEFAULT_DEADLINE_MS
+
+T = TypeVar("T")
 
 LANE_MB = 45  # a lane's interpreter and libraries
 _PATIENT_SHARE = 0.3  # a length past the default deadline serves only callers who can wait
@@ -20,6 +22,10 @@ class Allocation(NamedTuple):
 
 def fit(lengths: Sequence[int] | Mapping[int, float], tokens: int) -> int | None:
     return min((length for length in lengths if length >= tokens), default=None)
+
+
+def in_groups(passes: Sequence[T], lanes: int) -> list[Sequence[T]]:
+    return [passes[start : start + lanes] for start in range(0, len(passes), lanes)]
 
 
 def schedule(

@@ -31,54 +31,51 @@ LOG_LINES = {
     "en": "The spindle on line {} ran hot after the tool change, so the feed was lowered. ",
     "zh": "{}号线换刀后主轴温度偏高，操作员降低了进给速度。",
 }
-TOPICS = ("heat", "tools", "speed", "staff", "oil", "noise", "power", "parts", "air", "dust")
+# Of unlike types and lengths, as a real request's are.
+QUESTIONS = {
+    "heat": {"type": "choice", "instructions": "About heat?", "criteria": ["yes", "no"]},
+    "staff": {"type": "choice", "instructions": "Who acted?", "criteria": ["operator", "robot"]},
+    "risk": {"type": "score", "instructions": "Risk?", "criteria": ["low", "high"]},
+    "part": {"type": "choice", "instructions": "Which part?", "criteria": ["spindle", "pump"]},
+    "stop": {"type": "choice", "instructions": "Must the line stop?", "criteria": ["yes", "no"]},
+    "feed": {"type": "choice", "instructions": "Feed?", "criteria": ["up", "down", "same"]},
+    "oil": {"type": "choice", "instructions": "Oil?", "criteria": ["yes", "no"]},
+    "tool": {"type": "choice", "instructions": "Was a tool changed?", "criteria": ["yes", "no"]},
+    "haste": {"type": "score", "instructions": "How urgent?", "criteria": ["later", "now"]},
+    "shift": {"type": "choice", "instructions": "Which shift?", "criteria": ["day", "night"]},
+}
 
 
 def timed_cases(bundle: Path) -> dict[str, Any]:
     """The state is grown until the first question's pass has the length. Languages take turns."""
+    import msgspec
+
     from edge_judge.bundle import Bundle
     from edge_judge.models import load_model
     from edge_judge.questions import Choice
 
     model, cases = load_model(bundle, Bundle.open(bundle).manifest.head, 1024), {}
-    questions = {
-        topic: {
-            "type": "choice",
-            "instructions": f"About {topic}?",
-            "criteria": {"yes": None, "no": None},
-        }
-        for topic in TOPICS
-    }
-    first = {"first": Choice(instructions="About heat?", criteria={"yes": None, "no": None})}
+    first = {"first": msgspec.convert(QUESTIONS["heat"], Choice)}
     for row, count in enumerate(COUNTS):
         for column, length in enumerate(LENGTHS):
             language = list(LOG_LINES)[(row + column) % 2]
             log, size = "".join(map(LOG_LINES[language].format, range(200))), 1
             while len(model.prepare(log[: size + 1], first)[0].main.ids) <= length:
                 size += 1
-            cases[f"{count} x {length} {language}"] = (
-                log[:size],
-                dict(list(questions.items())[:count]),
-            )
+            questions = dict(list(QUESTIONS.items())[:count])
+            cases[f"{count} x {length} {language}"] = log[:size], questions
     return cases
 
 
 def four_way_rows(path: Path) -> list[Any]:
-    """One in three lacks the right label, and so lies near a boundary."""
-    rows = [row for row in map(json.loads, path.read_text("utf-8").splitlines()) if row["label"]]
-    labels, rng, made = sorted({row["label"] for row in rows}), random.Random(0), []
-    for number, row in enumerate(rng.sample(rows, ROWS)):
-        options = rng.sample([label for label in labels if label != row["label"]], 4)
-        if number % 3:
-            options[rng.randrange(4)] = row["label"]
-        criteria = dict.fromkeys(option.replace("_", " ") for option in options)
-        question = {
-            "type": "choice",
-            "instructions": "What does the user want?",
-            "criteria": criteria,
-        }
-        made.append((row["text"], {"q": question}))
-    return made
+    from edge_judge.rows import read_rows
+    from edge_judge_convert.calibration.users import user_examples
+
+    examples = user_examples(read_rows(path), "gate", ROWS, random.Random(0))
+    return [
+        (state, {"q": {"type": "choice", "instructions": q.instructions, "criteria": q.criteria}})
+        for state, q in examples
+    ]
 
 
 @contextlib.contextmanager

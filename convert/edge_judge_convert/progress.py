@@ -19,5 +19,5 @@ def track(items: Iterable[T], title: str, total: int | None = None) -> Iterable[
     total = len(items) if isinstance(items, Sequence) else total
     if _console.is_terminal:
         return rich.progress.track(items, f"{title:<44}", total, console=_console)
-    say(f"{title} ({total})" if total else title)
+    say(title)
     return items

@@ -8,7 +8,8 @@ import numpy as np
 
 from edge_judge.errors import RequestError
 from edge_judge.manifest import Agreement, Pass
-from edge_judge.models.backends.sim import CpuGraph
+from edge_judge.models.backends import Backend
+from edge_judge.models.backends.cpu_graph import CpuGraph
 from edge_judge.models.base import Model, Prepared
 from edge_judge.models.tables import Array
 from edge_judge_convert.calibration.examples import Example
@@ -54,6 +55,16 @@ def logits_of(model: Model, rows: Iterable[Prepared], vectors: Mapping[Pass, Arr
     return [model.logits(row, [vectors[given] for given in row.passes]) for row in rows]
 
 
+def vectors_of(
+    model: Model, backend: Backend | CpuGraph, passes: Sequence[Pass], title: str
+) -> dict[Pass, Array]:
+    groups = backend.groups(passes)
+    vectors: dict[Pass, Array] = {}
+    for group in track(groups, title) if title and groups else groups:
+        vectors |= zip(group, map(model.reduce, backend.run(group)), strict=True)
+    return vectors
+
+
 class CpuRun:
     """A CPU graph, run through the device's own code."""
 
@@ -61,8 +72,7 @@ class CpuRun:
         self._model, self._backend = model, CpuGraph(graph, model.tables)
 
     def vectors(self, passes: Sequence[Pass], title: str = "") -> dict[Pass, Array]:
-        tracked = track(passes, title) if title and passes else passes
-        return {given: self._model.reduce(self._backend.run([given])[0]) for given in tracked}
+        return vectors_of(self._model, self._backend, passes, title)
 
     def trial(self, examples: Iterable[Example], title: str) -> Trial:
         rows = prepare(self._model, examples)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,10 +16,14 @@ from edge_judge.models.base import Model
 from edge_judge.models.tables import Array
 
 _MOST_CARDS = 40_000  # the largest catalogue, examples and all: about 80 MB at width 384
-_WARMING_SLICE_MS = 25
+_WARMING_SLICE_MS, _MOST_IN_A_SLICE = 25, 64
 _TIMINGS_LAST_S = 5.0
 # A long graph's check holds up requests, so it waits for a pause in them.
 _QUIET_S = 2.0
+
+
+def _sizes(passes: Iterable[Pass]) -> list[int]:
+    return [len(given.ids) for given in passes]
 
 
 class Runner:
@@ -56,7 +61,7 @@ class Runner:
         found = {card: vector for card in cards if (vector := self._cards.get(card)) is not None}
         unseen = dict.fromkeys(card for card in cards if card not in found)
         work = list(unseen | dict.fromkeys(given for given in passes if given not in found))
-        sizes = [len(given.ids) for given in work]
+        sizes = _sizes(work)
         if max(sizes, default=0) > self.backend.lengths[-1]:
             raise DeclinedError("memory")
         self.warm(unseen)
@@ -65,10 +70,10 @@ class Runner:
             self._timed_at = 0  # so that a slow spell that has passed is soon noticed
             raise DeclinedError("deadline")
         self._announce(expected)
-        for start in range(0, len(work), self.backend.parallel):
+        for group in self.backend.groups(work):
             if time.monotonic() > deadline:
                 raise DeclinedError("deadline")
-            found |= self._run(work[start : start + self.backend.parallel])
+            found |= self._run(group)
         return found
 
     def warm(self, cards: Iterable[Pass]) -> None:
@@ -78,14 +83,17 @@ class Runner:
 
     def use_idle_time(self) -> None:
         """A short slice of work, so that a request that arrives meanwhile hardly waits."""
-        stop = time.monotonic() + _WARMING_SLICE_MS / 1000
-        while self._backlog and time.monotonic() < stop:
-            card = next(iter(self._backlog))
+        cards: list[Pass] = []
+        for card in list(islice(self._backlog, _MOST_IN_A_SLICE)):
             if len(card.ids) > self.backend.lengths[-1]:
                 del self._backlog[card]
+            elif cards and self.expected_ms(_sizes([*cards, card])) > _WARMING_SLICE_MS:
+                break
             else:
-                self._announce(self.expected_ms([len(card.ids)]))
-                self._run([card])
+                cards.append(card)
+        self._announce(self.expected_ms(_sizes(cards)))
+        for group in self.backend.groups(cards):
+            self._run(group)
         if time.monotonic() - self._timed_at > _TIMINGS_LAST_S:
             probe = self.model.sample_pass(self.backend.lengths[0])
             self._announce(2 * self.expected_ms([len(probe.ids)]))
@@ -106,7 +114,7 @@ class Runner:
         started = time.monotonic()
         outputs = self.backend.run(passes)
         self._timed_at = time.monotonic()
-        expected = self.backend.expected_ms([len(given.ids) for given in passes])
+        expected = self.backend.expected_ms(_sizes(passes))
         self._slowdowns.append((self._timed_at - started) * 1000 / expected)
         vectors = dict(zip(passes, map(self.model.reduce, outputs), strict=True))
         for given, vector in vectors.items():

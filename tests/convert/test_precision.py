@@ -10,8 +10,8 @@ import pytest
 
 from edge_judge.bundle import Bundle
 from edge_judge.errors import UsageError
+from edge_judge.models.backends.cpu_graph import CpuGraph
 from edge_judge.models.backends.fixed_length import run_padded
-from edge_judge.models.backends.sim import CpuGraph
 from edge_judge.models.known_answers import distance
 from edge_judge_convert import calibration, draft, gate
 from edge_judge_convert.calibration.builtin import _material
@@ -115,6 +115,23 @@ def test_both_layouts_run_the_same_integers(subject):
     assert 1e-4 < distance(on_cpu, exact) < 0.15
     # One value that rounds the other way sets the two apart, but never by much.
     assert distance(subject.in_npu_layout(plan, given, 48), on_cpu) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pass_gives_the_same_alone_and_in_any_pack(subject, seed):
+    groups = int8_candidates(subject.network, *subject.prepared())
+    plan = {name: int8 for forms in list(groups)[::2] for name, int8 in forms[-1].plan.items()}
+    write_cpu_graph(subject.network, plan, 512, subject.folder / "cpu.onnx")
+    graph, rng = CpuGraph(subject.folder / "cpu.onnx", subject.model.tables), random.Random(seed)
+    sizes = [*rng.choices(range(6, 40), k=30), 127, 128, 128, 129, 300]
+    passes = [subject.model.sample_pass(size, number) for number, size in enumerate(sizes)]
+    if passes[0].markers:
+        passes = [
+            type(p)(p.ids, tuple(range(1, rng.randint(2, 5))), rng.randrange(3)) for p in passes
+        ]
+    assert len(graph.groups(passes)) < 12
+    for given, together in zip(passes, graph.run(passes), strict=True):
+        assert distance(together, graph.run([given])[0]) < 1e-5
 
 
 def test_the_traced_gradient_predicts_a_real_change(tmp_path):

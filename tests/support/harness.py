@@ -12,7 +12,7 @@ from edge_judge import Client
 from edge_judge.bundle import Bundle
 from edge_judge.launch import running_daemon, wait_until_ready
 from edge_judge.models import load_model
-from edge_judge.models.backends.sim import CpuGraph
+from edge_judge.models.backends.cpu_graph import CpuGraph
 
 PROGRAM = [sys.executable, "-m", "edge_judge"]
 # Tests assert what is answered, not how soon, so they allow a slow machine its time.

@@ -113,7 +113,7 @@ class _NpuOperations(GraphOperations):
         count = -(-channels // max(512, _FP16_PIECE // columns)) if self.plan else 1
         starts = range(0, channels, -(-channels // count // 32) * 32 or channels)
         blocks = np.split(linear.weight, starts[1:], axis=1)
-        pieces = graph.split_channels(x, [block.shape[1] for block in blocks])
+        pieces = graph.split(x, [block.shape[1] for block in blocks], axis=1)
         for piece, block in zip(pieces, blocks, strict=True):
             bias = [graph.constant(linear.bias)] if block is blocks[-1] else []
             product = graph.node("Conv", piece, self._kernel(block), *bias)

@@ -1,7 +1,8 @@
 """Write ONNX nodes, with large constants streamed to a file that several graphs can share."""
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,10 @@ class GraphWriter:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._constant_names: dict[object, str] = {}
         self._known: dict[object, str] = {}
+        self._domains: set[str] = set()
+        self._numbers = itertools.count()
 
     def input(self, name: str, shape: Sequence[int | str], dtype: Any = np.float32) -> str:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -51,8 +55,8 @@ class GraphWriter:
         inline = array.nbytes < _INLINE_BYTES
         content = array.tobytes() if inline else self._weights.offset_of(array)
         key = (array.dtype.str, array.shape, content, owner)
-        if key not in self._known:
-            name = self._known[key] = f"constant_{len(self._constants)}"
+        if key not in self._constant_names:
+            name = self._constant_names[key] = f"constant_{len(self._constants)}"
             if inline:
                 tensor = numpy_helper.from_array(array, name)
             else:
@@ -63,7 +67,7 @@ class GraphWriter:
                 for field, value in (place | {"length": array.nbytes}).items():
                     tensor.external_data.add(key=field, value=str(value))
             self._constants.append(tensor)
-        return self._known[key]
+        return self._constant_names[key]
 
     def integers(self, *values: int) -> str:
         return self.constant(values, np.int64)
@@ -71,14 +75,15 @@ class GraphWriter:
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         key = (operator, inputs, repr(attributes))
         if key not in self._known:
-            name = self._known[key] = f"{operator}_{len(self._nodes)}"
+            name = self._known[key] = f"{operator}_{next(self._numbers)}"
             self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+            self._domains.add(self._nodes[-1].domain)
         return self._known[key]
 
-    def split_channels(self, x: str, sizes: Sequence[int]) -> list[str]:
+    def split(self, x: str, sizes: Sequence[int], axis: int) -> list[str]:
         if len(sizes) == 1:
             return [x]
-        first = self.node("Split", x, self.integers(*sizes), axis=1)
+        first = self.node("Split", x, self.integers(*sizes), axis=axis)
         names = [first, *(f"{first}_{index}" for index in range(1, len(sizes)))]
         if self._nodes[-1].name == first:
             self._nodes[-1].output[:] = names
@@ -87,11 +92,44 @@ class GraphWriter:
     def reshape(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, self.integers(*shape))
 
+    def either(self, condition: str, then: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        """Both give a float tensor."""
+        branches = {}
+        for name, write in (("then_branch", then), ("else_branch", otherwise)):
+            nodes, output = self._apart(write)
+            result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)
+            branches[name] = helper.make_graph(nodes, output, [], [result])
+        return self.node("If", condition, **branches)
+
+    def loop(
+        self, count: str, first: str, kind: onnx.TypeProto, step: Callable[[str, str], str]
+    ) -> str:
+        """`step` makes the next value from the turn's number and the last value."""
+        turn, going, last = (f"{x}_{next(self._numbers)}" for x in ("turn", "going", "last"))
+        nodes, output = self._apart(lambda: step(turn, last))
+        inputs = [
+            helper.make_tensor_value_info(turn, onnx.TensorProto.INT64, ()),
+            helper.make_tensor_value_info(going, onnx.TensorProto.BOOL, ()),
+            helper.make_value_info(last, kind),
+        ]
+        outputs = [inputs[1], helper.make_value_info(output, kind)]
+        return self.node(
+            "Loop", count, "", first, body=helper.make_graph(nodes, output, inputs, outputs)
+        )
+
+    def _apart(self, write: Callable[[], str]) -> tuple[list[onnx.NodeProto], str]:
+        """The nodes that `write` adds, which nothing written later may read, and their result."""
+        outer = self._nodes, self._known
+        self._nodes, self._known = [], dict(self._known)
+        output, nodes = write(), self._nodes
+        self._nodes, self._known = outer
+        return nodes, output
+
     def save(self, path: Path, output: str, shape: Sequence[int | str]) -> None:
         result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, shape)
         graph = helper.make_graph(self._nodes, path.stem, self._inputs, [result], self._constants)
         opsets = [helper.make_opsetid("", 17)]
-        opsets += [helper.make_opsetid(d, 1) for d in {node.domain for node in self._nodes} - {""}]
+        opsets += [helper.make_opsetid(d, 1) for d in sorted(self._domains - {""})]
         # The newest opset and IR version that every supported toolkit reads.
         model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
         path.write_bytes(model.SerializeToString())

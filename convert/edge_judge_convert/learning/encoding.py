@@ -2,16 +2,13 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 
-from edge_judge.bundle import SIM_GRAPH, Bundle
+from edge_judge.bundle import Bundle
 from edge_judge.judge import gate
 from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.policy import Thresholds
-from edge_judge.models.backends.sim import CpuGraph
 from edge_judge.models.learned import LearnedHead, load_heads
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.tables import Array
@@ -19,7 +16,7 @@ from edge_judge.protocol import Verdict
 from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import Start
 from edge_judge_convert.learning.examples import Example
-from edge_judge_convert.progress import track
+from edge_judge_convert.trial import vectors_of
 
 Vectors = Mapping[str, Array]
 
@@ -30,19 +27,13 @@ class Encoder:
         assert isinstance(self._runner.model, SentenceEncoder)
         self.model = self._runner.model
         self.heads = load_heads(bundle.folder, bundle.manifest.learned)
-        # Short passes share out badly within themselves, and well between themselves.
-        self._graph = CpuGraph(bundle.folder / SIM_GRAPH, self.model.tables, threads=1)
         self._vectors = {"": np.zeros(self.model.width, np.float32)}
 
     def vectors(self, texts: Iterable[str]) -> Vectors:
-        def embed(text: str) -> Array:
-            return self.model.reduce(self._graph.run([self.model.read(text)[0]])[0])
-
-        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            with ThreadPoolExecutor(len(psutil.Process().cpu_affinity())) as pool:
-                self._vectors |= zip(
-                    new, track(pool.map(embed, new), "Reading the rows", len(new)), strict=True
-                )
+        new = [text for text in dict.fromkeys(texts) if text not in self._vectors]
+        passes = [self.model.read(text)[0] for text in new]
+        vectors = vectors_of(self.model, self._runner.backend, passes, "Reading the rows")
+        self._vectors |= zip(new, map(vectors.__getitem__, passes), strict=True)
         return self._vectors
 
     def verdicts(

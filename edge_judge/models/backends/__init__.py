@@ -12,12 +12,11 @@ class Backend(Protocol):
     def lengths(self) -> list[int]:
         """The ones in use now, shortest first."""
 
-    @property
-    def parallel(self) -> int:
-        """How many passes it can run at once."""
+    def groups(self, passes: Sequence[Pass]) -> list[Sequence[Pass]]:
+        """The passes, in the groups that it runs at once."""
 
     def run(self, passes: Sequence[Pass]) -> list[Array]:
-        """Per pass, one row for each marker (Laya) or for each token (the others)."""
+        """Takes a group. Per pass, one row for each marker (Laya) or each token (the others)."""
 
     def expected_ms(self, tokens: Sequence[int]) -> float:
         """For passes of these sizes, at the speed that was timed at start-up."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_judge.allocation import allocate, estimated_ms
+from edge_judge.allocation import allocate, estimated_ms, in_groups
 from edge_judge.bundle import Bundle
 from edge_judge.manifest import Pass
 from edge_judge.models.backends.sim import SimBackend
@@ -38,7 +38,9 @@ class Rehearsal(SimBackend):
         if npu_budget_mb is not None:
             self._allocation = allocate(self._graphs, npu_budget_mb, three_cores=True)
             self.lengths = self._all_lengths = list(self._allocation.lengths)
-            self.parallel = 3
+
+    def groups(self, passes: Sequence[Pass]) -> list[Sequence[Pass]]:
+        return in_groups(passes, 3) if self._allocation else super().groups(passes)
 
     def run(self, passes: Sequence[Pass]) -> list[Array]:
         done_at = time.monotonic() + self._on_the_npu_ms([len(p.ids) for p in passes]) / 1000
@@ -52,7 +54,7 @@ class Rehearsal(SimBackend):
     def _on_the_npu_ms(self, tokens: Sequence[int]) -> float:
         if not self._allocation:
             return 0.0
-        threes = (tokens[start : start + 3] for start in range(0, len(tokens), 3))
+        threes = in_groups(tokens, 3)
         return sum(estimated_ms(self._allocation, self._graphs, three) for three in threes)
 
     def _suffer(self) -> float:

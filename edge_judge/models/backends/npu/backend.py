@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from edge_judge.allocation import allocate, fit, schedule
+from edge_judge.allocation import allocate, fit, in_groups, schedule
 from edge_judge.bundle import Bundle
 from edge_judge.errors import ModelError
 from edge_judge.manifest import Graph, KnownAnswer, Pass
@@ -64,12 +64,11 @@ class NpuBackend:
     def lengths(self) -> list[int]:
         return sorted(self._together_ms)
 
-    @property
-    def parallel(self) -> int:
-        return len(self._lanes)
+    def groups(self, passes: Sequence[Pass]) -> list[Sequence[Pass]]:
+        return in_groups(passes, len(self._lanes))
 
     def expected_ms(self, tokens: Sequence[int]) -> float:
-        groups = (tokens[at : at + self.parallel] for at in range(0, len(tokens), self.parallel))
+        groups = in_groups(tokens, len(self._lanes))
         return sum(schedule(group, self._together_ms, self._apart_ms)[0] for group in groups)
 
     def run(self, passes: Sequence[Pass]) -> list[Array]:
