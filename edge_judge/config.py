@@ -1,28 +1,19 @@
-"""The daemon's settings: a TOML file, with the command line's options on top."""
+"""The daemon's config: a TOML file, with the command line's options on top."""
 
 import os
-from dataclasses import dataclass
-from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
-from edge_judge.bundle import Bundle
-from edge_judge.credentials import read_secret
 from edge_judge.decision_log.writer import LogSettings
-from edge_judge.errors import RequestError, UsageError
-from edge_judge.files import read_text, read_tool_file
-from edge_judge.judge.catalogue import Catalogue, read_catalogue
-from edge_judge.judge.policy import Fallback, Rule, Shadow, Thresholds
-from edge_judge.judge.rules import Rules
-from edge_judge.manifest import INTENT_TASK
-from edge_judge.protocol import DEFAULT_ENDPOINT, MAX_REQUEST_BYTES
+from edge_judge.errors import UsageError
+from edge_judge.judge.policy.settings import Fallback, Rule, Shadow, Thresholds
+from edge_judge.protocol import DEFAULT_ENDPOINT
 from edge_judge.remote.settings import RemoteSettings
-from edge_judge.snapshots.shapes import REDIS_PASSWORD, Edition, SnapshotSettings
-from edge_judge.workers.budget import device_budgets
+from edge_judge.snapshots.shapes import SnapshotSettings
+from edge_judge.system.files import read_text
 from edge_judge.workers.messages import BackendName
 
 
@@ -31,12 +22,6 @@ def _default_state_dir() -> str:
         return os.environ.get("STATE_DIRECTORY") or "/var/lib/edge-judge"
     home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
     return os.environ.get("STATE_DIRECTORY") or f"{home}/edge-judge"
-
-
-def _installed_bundles() -> list[str]:
-    """A board's launcher names the folder that belongs to the running version."""
-    folder = os.environ.get("EDGE_JUDGE_BUNDLES")
-    return sorted(map(str, Path(folder).glob("[!.]*"))) if folder else []
 
 
 class Http(msgspec.Struct, forbid_unknown_fields=True):
@@ -84,28 +69,6 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
     curve: Curve | None = None
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A config with everything that it names opened and checked."""
-
-    config: Config
-    bundles: list[Bundle]
-    device_budgets: list[float]
-    rules: Rules
-    tools: bytes | None
-
-    @cached_property
-    def edition(self) -> Edition:
-        by_kind = {bundle.manifest.head.kind: bundle for bundle in self.bundles}
-        judging = by_kind.get("encoder") or by_kind.get("laya")
-        model = f"{judging.manifest.name}@{judging.digest[:12]}" if judging else ""
-        return Edition(model, str(self.config.snapshots.version))
-
-    @cached_property
-    def knows_intents(self) -> bool:
-        return any(task.name == INTENT_TASK for b in self.bundles for task in b.manifest.learned)
-
-
 def read_config(path: Path | None, overrides: dict[str, Any]) -> Config:
     """Paths in the file are relative to the file, and paths in `overrides` to the caller."""
     try:
@@ -128,61 +91,3 @@ def read_config(path: Path | None, overrides: dict[str, Any]) -> Config:
             "http": msgspec.structs.replace(http or Http(listen), listen=listen)
         }
     return msgspec.structs.replace(config, **overrides)
-
-
-def load_settings(path: Path | None, overrides: dict[str, Any]) -> Settings:
-    config = read_config(path, overrides)
-    if not config.bundles and "bundles" not in overrides:
-        config.bundles = _installed_bundles()
-    bundles = [Bundle.open(Path(folder).resolve()) for folder in config.bundles]
-    kinds = [bundle.manifest.head.kind for bundle in bundles]
-    for kind in ("encoder", "laya"):
-        if kinds.count(kind) > 1:
-            raise UsageError(f"two bundles are of the {kind} kind. Serve one of each at most.")
-    tools = None
-    if config.tools:
-        tools = msgspec.msgpack.encode(read_tool_file(Path(config.tools)))
-        if len(tools) > MAX_REQUEST_BYTES:
-            raise UsageError(f"{config.tools} holds more than 1 MiB of tools. Shorten it.")
-        try:
-            _check_fallback(config.fallback, read_catalogue(tools))
-        except RequestError as error:
-            raise UsageError(f"{config.tools}: {error}") from None
-    budgets = device_budgets(bundles, config.backend, config.memory_mb)
-    if config.backend == "sim" and config.simulator.npu_latency:
-        if bare := [bundle.folder for bundle in bundles if not bundle.manifest.graphs]:
-            raise UsageError(
-                f"`simulator.npu_latency` replays a bundle's estimates, and {bare[0]} has none. "
-                "Convert it with `--target rk3588`."
-            )
-        budgets = device_budgets(bundles, "npu", config.memory_mb)
-    return Settings(config, bundles, budgets, Rules(config.rules), tools)
-
-
-def check_needs(settings: Settings) -> None:
-    """Refuse now what would fail later for want of a library or a sound key."""
-    config = settings.config
-    needs = {
-        "`--backend sim`": (settings.bundles and config.backend == "sim", "onnxruntime", "sim"),
-        "HTTP": (config.http, "uvicorn", "http"),
-        "`[remote]`": (config.remote, "httpx", "http"),
-        "`snapshots.redis`": (config.snapshots.redis, "redis", "redis"),
-    }
-    for feature, (wanted, module, extra) in needs.items():
-        if wanted and not find_spec(module):
-            raise UsageError(f"{feature} needs edge-judge's [{extra}] extra. Install it.")
-    if config.remote:
-        read_secret(config.remote.key_name)
-    if config.snapshots.redis:
-        read_secret(REDIS_PASSWORD)
-
-
-def _check_fallback(fallback: Fallback, catalogue: Catalogue) -> None:
-    """A tool that is not in the catalogue may still come with requests, and is checked then."""
-    if tool := catalogue.tools.get(fallback.tool or ""):
-        if tool.risk != "read":
-            raise UsageError(
-                f"`fallback.tool` must be a read tool, and {tool.name} is {tool.risk}."
-            )
-        if faults := catalogue.faults(tool.name, fallback.args):
-            raise UsageError(f"`fallback.args` do not fit {tool.name}: check {', '.join(faults)}.")

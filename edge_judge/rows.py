@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from edge_judge.errors import UsageError
-from edge_judge.files import read_text
 from edge_judge.protocol import Decision, ResultCheck
 from edge_judge.questions import Question
+from edge_judge.system.files import read_text
 
 _SEPARATORS = ",;\t|"
 _COLUMNS = ("text", "label", "id", "tag", "lang")

@@ -13,8 +13,8 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from edge_judge.allocation import allocate, estimated_ms
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.allocation import allocate, estimated_ms
 from edge_judge.models.backends.fixed_length import shortest_fit
 from edge_judge.workers.budget import device_budgets
 from edge_judge_convert import toolkit

@@ -139,6 +139,22 @@ def measured(name: str, folder: Path, work: Path) -> dict[str, Any]:
     return json.loads((work / "result.json").read_text()) | {"mb": (median(sizes), max(sizes))}
 
 
+def own_cost_ms(bundle: Path, rows: list[Any]) -> float:
+    """For each request: the round trip, less the time that the worker spent in the model."""
+    from edge_judge.testing.simulated import simulated_box
+
+    def model_s() -> float:
+        time.sleep(0.6)  # the worker reports twice a second
+        return box.status()["models"][0]["busy_s"]
+
+    with simulated_box([bundle]) as box:
+        before, started = model_s(), time.perf_counter()
+        for row in rows:
+            assert box.system_one(*row).source == "model"
+        total = time.perf_counter() - started
+        return (total - (model_s() - before)) * 1000 / len(rows)
+
+
 def show(results: dict[str, dict[str, Any]]) -> None:
     import numpy as np
 
@@ -172,6 +188,7 @@ def main() -> None:
         requests = timed_cases(options.bundle), four_way_rows(options.rows)
         Path(work, "requests.json").write_text(json.dumps(requests))
         show({name: measured(name, folder, Path(work)) for name, folder in folders.items()})
+    print(f"the daemon's own cost on the rows: {own_cost_ms(options.bundle, requests[1]):.2f} ms")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from edge_judge.manifest import Cost
+from edge_judge.bundle.manifest import Cost
 from edge_judge_convert import toolkit
 from edge_judge_convert.cost.estimate import COPY_MS_PER_KB, RATES, Rates, estimate_ms
 from edge_judge_convert.cost.table import read_cost

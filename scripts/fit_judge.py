@@ -19,16 +19,16 @@ import msgspec
 import numpy as np
 
 from edge_judge.evaluation.scoring import score_decision
-from edge_judge.files import read_tool_file
 from edge_judge.judge import gate
-from edge_judge.judge.catalogue import Catalogue, read_catalogue
 from edge_judge.judge.choice import weights
 from edge_judge.judge.choice.evidence import AGAINST
 from edge_judge.judge.choice.ranking import Ranking
 from edge_judge.judge.model_stage import ModelStage
-from edge_judge.judge.policy import Thresholds
+from edge_judge.judge.policy.settings import Thresholds
+from edge_judge.judge.tools.catalogue import Catalogue, read_catalogue
 from edge_judge.protocol import JudgeRequest
 from edge_judge.rows import DecisionRow, Expectation, read_rows
+from edge_judge.system.files import read_tool_file
 from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import Start
 

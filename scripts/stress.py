@@ -27,8 +27,8 @@ import psutil
 import zmq
 
 from edge_judge import Client
-from edge_judge.files import read_tool_file
-from edge_judge.launch import Daemon, running_daemon, wait_until_ready
+from edge_judge.daemon.launch import Daemon, running_daemon, wait_until_ready
+from edge_judge.system.files import read_tool_file
 
 QUERIES = (
     "what is the temperature of unit {}",

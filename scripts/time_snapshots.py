@@ -16,8 +16,8 @@ from typing import Any
 import msgspec
 import zmq
 
-from edge_judge.files import read_tool_file
 from edge_judge.snapshots.store import Store
+from edge_judge.system.files import read_tool_file
 from edge_judge.testing.simulated import SimulatedBox, simulated_box
 
 PUMPS, IN_FLIGHT, IN_SCOPE = range(1, 5), 16, 5000

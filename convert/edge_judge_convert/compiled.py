@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from edge_judge.bundle.manifest import Graph, Pass, Precision
 from edge_judge.errors import EdgeJudgeError
-from edge_judge.manifest import Graph, Pass, Precision
 from edge_judge.models import load_model
 from edge_judge.models.backends.fixed_length import shortest_fit
 from edge_judge.models.tables import Array

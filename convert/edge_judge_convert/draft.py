@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from edge_judge import bundle
+from edge_judge.bundle.manifest import Manifest, Origin, Pass, Precision, Projection
 from edge_judge.errors import EdgeJudgeError, UsageError
-from edge_judge.manifest import Manifest, Origin, Pass, Precision, Projection
 from edge_judge.models import load_model
 from edge_judge.models.base import Model
 from edge_judge.models.known_answers import distance

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_judge.manifest import Agreement
+from edge_judge.bundle.manifest import Agreement
 from edge_judge.models.base import softmax
 from edge_judge.models.tables import Array
 

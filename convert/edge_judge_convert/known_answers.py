@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_judge.manifest import KnownAnswer, Pass, Precision
+from edge_judge.bundle.manifest import KnownAnswer, Pass, Precision
 from edge_judge.models.known_answers import distance
 from edge_judge.models.tables import Array
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_judge.bundle.manifest import MAX_TOKENS, Head, LayaHead, Precision, Target
 from edge_judge.errors import UsageError
-from edge_judge.manifest import MAX_TOKENS, Head, LayaHead, Precision, Target
 
 # A pass pays for its padding, so lengths are closest where most requests are and 300 ms suffices.
 _LAYA_LENGTHS = (48, 64, 80, 96, 128, 160, 192, 320, 512)

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from edge_judge import bundle
-from edge_judge.files import read_text, write_durably
-from edge_judge.lifetime import return_freed_memory
-from edge_judge.manifest import Manifest, Origin
+from edge_judge.bundle.manifest import Manifest, Origin
+from edge_judge.system.files import read_text, write_durably
+from edge_judge.system.lifetime import return_freed_memory
 from edge_judge_convert.compiled import compile_draft
 from edge_judge_convert.draft import Draft, make_draft
 from edge_judge_convert.options import Options

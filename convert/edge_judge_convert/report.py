@@ -5,8 +5,8 @@ from itertools import groupby
 
 import jinja2
 
-from edge_judge.manifest import Manifest
-from edge_judge.summary import agreement_rows, facts, length_rows
+from edge_judge.bundle.manifest import Manifest
+from edge_judge.bundle.summary import agreement_rows, facts, length_rows
 from edge_judge_convert.gate import MOST_MEAN_SHIFT
 
 _ROLES = ("query", "key", "value", "output", "up", "gate", "down")

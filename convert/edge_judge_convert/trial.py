@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edge_judge.bundle.manifest import Agreement, Pass
 from edge_judge.errors import RequestError
-from edge_judge.manifest import Agreement, Pass
 from edge_judge.models.backends import Backend
 from edge_judge.models.backends.cpu_graph import CpuGraph
 from edge_judge.models.base import Model, Prepared

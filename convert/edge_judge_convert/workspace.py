@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 
 from edge_judge import bundle
+from edge_judge.bundle.manifest import Manifest, StoredFile
 from edge_judge.errors import UsageError
-from edge_judge.files import write_durably
-from edge_judge.manifest import Manifest, StoredFile
+from edge_judge.system.files import write_durably
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _BUNDLE_FILES = {

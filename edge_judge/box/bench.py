@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.summary import estimated_range_ms
 from edge_judge.models.runner import Runner
-from edge_judge.summary import estimated_range_ms
 from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import BackendName, Start
 

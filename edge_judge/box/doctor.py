@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 import psutil
 
 from edge_judge.client.blocking import Client
-from edge_judge.config import Settings
 from edge_judge.errors import DaemonUnreachableError, EdgeJudgeError
+from edge_judge.settings import Settings
 
 _USER = "edge-judge"
 _GOVERNOR = "sys/class/devfreq/fdab0000.npu/governor"

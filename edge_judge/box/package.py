@@ -9,8 +9,9 @@ from pathlib import Path
 
 from edge_judge.box.wheels import download_dependencies, write_own_wheel
 from edge_judge.bundle import MANIFEST, MANIFEST_HASH, sha256_of
-from edge_judge.config import load_settings, read_config
+from edge_judge.config import read_config
 from edge_judge.errors import UsageError
+from edge_judge.settings import load_settings
 
 _HERE = Path(__file__).parent
 

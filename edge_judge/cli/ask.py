@@ -15,7 +15,7 @@ def command(query: str, endpoint: str, tools: Path | None, as_json: bool) -> Non
     import msgspec
 
     from edge_judge.client.blocking import Client
-    from edge_judge.files import read_tool_file
+    from edge_judge.system.files import read_tool_file
 
     with Client(endpoint) as client:
         verdict = client.judge(query, tools=read_tool_file(tools) if tools else None)

@@ -21,7 +21,7 @@ from edge_judge.errors import UsageError
 def command(config: Path | None, runs: int, as_json: bool, **options: Any) -> None:
     """Time each length here, beside the bundle's estimate. Stop the service first."""
     from edge_judge.box.bench import bench
-    from edge_judge.config import load_settings
+    from edge_judge.settings import load_settings
 
     settings = load_settings(board_config(config), overrides(options))
     if not settings.bundles:

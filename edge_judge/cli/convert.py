@@ -31,7 +31,7 @@ def command(**options: Any) -> None:
 
     SOURCE is a hub name, a folder, an .onnx file, or the word `default`.
     """
-    from edge_judge.summary import facts
+    from edge_judge.bundle.summary import facts
     from edge_judge_convert.options import Options
     from edge_judge_convert.pipeline import convert
 

@@ -18,7 +18,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 def command(config: Path | None, wait: float, as_json: bool, **options: Any) -> None:
     """Check this board, with a remedy for each fault."""
     from edge_judge.box.doctor import Finding, examine_board, examine_models
-    from edge_judge.config import load_settings
+    from edge_judge.settings import load_settings
 
     config, given, findings = board_config(config), overrides(options), []
     try:

@@ -13,8 +13,7 @@ def command(folder: Path, as_json: bool) -> None:
     """Check a bundle, and show what is in it."""
     import msgspec
 
-    from edge_judge import summary
-    from edge_judge.bundle import Bundle
+    from edge_judge.bundle import Bundle, summary
     from edge_judge.workers.budget import FRONT_MB, least_mb
 
     bundle = Bundle.open(folder)

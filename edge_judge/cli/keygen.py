@@ -11,7 +11,7 @@ def command(file: Path) -> None:
     """Make a CURVE key pair: the secret goes to FILE, and the public key is printed."""
     import zmq
 
-    from edge_judge.files import private_output
+    from edge_judge.system.files import private_output
 
     if file.exists():
         raise UsageError(f"{file} exists, and may be a key in use. Choose another name.")

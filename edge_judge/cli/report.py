@@ -28,7 +28,7 @@ def command(
 
     from edge_judge.decision_log.reader import LogReader
     from edge_judge.decision_log.report import render
-    from edge_judge.files import private_output
+    from edge_judge.system.files import private_output
 
     reader = LogReader(state_folder(config, log or state_dir))
     page, replies = render(reader, time.time() - days * 86_400 if days else 0, traces)

@@ -19,8 +19,8 @@ def command(config: Path | None, state_dir: Path | None, survive: bool, **option
     import asyncio
     import logging
 
-    from edge_judge.config import Settings, check_needs, load_settings
     from edge_judge.daemon.service import serve
+    from edge_judge.settings import Settings, check_needs, load_settings
 
     given = overrides(options | {"state_dir": state_dir and str(state_dir.absolute())})
 

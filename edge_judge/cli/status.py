@@ -21,7 +21,7 @@ def command(endpoint: str, as_json: bool, prometheus: bool) -> None:
         print_json(status)
         return
     if prometheus:
-        from edge_judge.metrics import exposition
+        from edge_judge.daemon.metrics import exposition
 
         click.echo(exposition(status), nl=False)
         return

@@ -7,8 +7,8 @@ from typing import Any
 import zmq
 
 from edge_judge.client.calls import Call, read_header
-from edge_judge.credentials import curve_key, read_secret
 from edge_judge.errors import UsageError
+from edge_judge.system.credentials import curve_key, read_secret
 
 Endpoints = str | Sequence[str]
 ServerKeys = str | Mapping[str, str] | None

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from edge_judge.config import Settings
 from edge_judge.judge import gate
-from edge_judge.judge.catalogue import Catalogue, read_catalogue
 from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.tools.catalogue import Catalogue, read_catalogue
 from edge_judge.protocol import NIL, JudgeRequest, Verdict
+from edge_judge.settings import Settings
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from edge_judge.errors import DeclinedError
-from edge_judge.judge.catalogue import Catalogue, cached_catalogue, read_catalogue
+from edge_judge.judge.tools.catalogue import Catalogue, cached_catalogue, read_catalogue
 
 _INLINE_BYTES = 16 << 10
 _MOST_WAITING = 8

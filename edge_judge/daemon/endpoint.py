@@ -13,9 +13,9 @@ from typing import Any
 import zmq
 
 from edge_judge.config import Curve
-from edge_judge.credentials import curve_key, read_secret
 from edge_judge.errors import UsageError
 from edge_judge.protocol import MAX_REQUEST_BYTES
+from edge_judge.system.credentials import curve_key, read_secret
 
 _CURVE_KEY = "EDGE_JUDGE_CURVE_KEY"
 

@@ -5,7 +5,6 @@ import logging
 import os
 from typing import Any
 
-from edge_judge.config import Settings
 from edge_judge.daemon.case import Case
 from edge_judge.daemon.decoding import decode
 from edge_judge.daemon.meter import Meter
@@ -13,9 +12,9 @@ from edge_judge.daemon.models import Models, ask
 from edge_judge.daemon.recorder import Recorder
 from edge_judge.daemon.stages import Stages
 from edge_judge.errors import DeclinedError, RequestError, UsageError
-from edge_judge.judge import catalogue
-from edge_judge.judge.fallback import fallback_answers
-from edge_judge.judge.shadow import cast_shadow
+from edge_judge.judge.policy.fallback import fallback_answers
+from edge_judge.judge.policy.shadow import cast_shadow
+from edge_judge.judge.tools import catalogue
 from edge_judge.protocol import (
     DEFAULT_DEADLINE_MS,
     Answers,
@@ -25,7 +24,8 @@ from edge_judge.protocol import (
     Timed,
     Verdict,
 )
-from edge_judge.sensors import npu_readings
+from edge_judge.settings import Settings
+from edge_judge.system.sensors import npu_readings
 from edge_judge.workers import messages
 
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from edge_judge.bundle import Bundle
-from edge_judge.config import Settings
+from edge_judge.bundle.manifest import ClassifierHead
 from edge_judge.errors import BundleError, DeclinedError, EdgeJudgeError, RequestError
-from edge_judge.manifest import ClassifierHead
 from edge_judge.protocol import SystemOneRequest
 from edge_judge.questions import Choice
+from edge_judge.settings import Settings
 from edge_judge.workers import budget, memory, messages
 from edge_judge.workers.supervisor import Supervisor
 

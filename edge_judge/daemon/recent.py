@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from edge_judge.errors import RequestError
-from edge_judge.judge.catalogue import Catalogue
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.snapshots.shapes import Edition
 
 _MOST_BYTES, _MOST_TOOL_BYTES = 16 << 20, 8 << 20

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from edge_judge.config import Settings
 from edge_judge.daemon.case import Case
 from edge_judge.daemon.meter import Meter
 from edge_judge.daemon.recent import Recent, Remembered
@@ -17,8 +16,9 @@ from edge_judge.decision_log.outcome import is_right
 from edge_judge.decision_log.records import Answered, Judged, Late, Reported
 from edge_judge.decision_log.writer import DecisionLog
 from edge_judge.errors import RequestError
-from edge_judge.judge.catalogue import read_catalogue
+from edge_judge.judge.tools.catalogue import read_catalogue
 from edge_judge.protocol import NIL, Answers, Feedback, Receipt, SystemOneRequest, Verdict
+from edge_judge.settings import Settings
 from edge_judge.snapshots.feedback import Report
 from edge_judge.snapshots.keeper import Keeper
 from edge_judge.snapshots.lessons import Asked

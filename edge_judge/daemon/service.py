@@ -11,12 +11,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
-from edge_judge.config import Settings
 from edge_judge.daemon.endpoint import bound
 from edge_judge.daemon.engine import Engine
 from edge_judge.daemon.models import Models
 from edge_judge.daemon.server import Server
 from edge_judge.errors import BundleError
+from edge_judge.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from edge_judge.daemon.recorder import Recorder
 from edge_judge.daemon.second_opinion import SecondOpinion
 from edge_judge.decision_log.outcome import same_args
 from edge_judge.errors import DeclinedError, RequestError
-from edge_judge.judge.fallback import fallback_proposal
+from edge_judge.judge.policy.fallback import fallback_proposal
 from edge_judge.judge.proposal import Proposal
 from edge_judge.protocol import Verdict
 from edge_judge.snapshots import phrasing

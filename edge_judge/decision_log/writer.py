@@ -3,33 +3,27 @@
 import asyncio
 import contextlib
 import logging
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Struct
 
 from edge_judge.decision_log.records import (
-    SUFFIX,
     Dropped,
     Record,
-    Tools,
-    block_of,
-    segments_in,
     without_text,
 )
-from edge_judge.files import make_private_folder
-from edge_judge.judge.catalogue import Catalogue
+from edge_judge.decision_log.segments import Batch, Segments
+from edge_judge.judge.tools.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
 # Records gather for this long, so that flash sees few writes. Only feedback forces a sync.
 _GATHER_S = 1.0
-_BLOCK_BYTES, _MOST_WAITING_BYTES, _SEGMENT_BYTES = 256 << 10, 16 << 20, 8 << 20
-_SEGMENTS = 16  # at least, so that deleting one loses little
+_BLOCK_BYTES, _MOST_WAITING_BYTES = 256 << 10, 16 << 20
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -40,19 +34,12 @@ class LogSettings(Struct, forbid_unknown_fields=True):
     text: bool = True
 
 
-class _Batch:
-    def __init__(self) -> None:
-        self.records: list[bytes] = []
-        self.tools: dict[str, bytes] = {}
-        self.size = 0
-
-
 class DecisionLog:
     def __init__(self, folder: Path, settings: LogSettings) -> None:
         self.settings = settings
         self._loop = asyncio.get_running_loop()
-        self._segments, self._thread = _Segments(folder), ThreadPoolExecutor(1, "log")
-        self._batch = _Batch()
+        self._segments, self._thread = Segments(folder), ThreadPoolExecutor(1, "log")
+        self._batch = Batch()
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Task[None] | None = None
         self._synced: asyncio.Future[None] | None = None  # for whoever waits on `_batch`
@@ -107,7 +94,7 @@ class DecisionLog:
             if self._timer:
                 self._timer.cancel()
             batch, synced, count = self._batch, self._synced, len(self._batch.records)
-            self._batch, self._synced, self._timer = _Batch(), None, None
+            self._batch, self._synced, self._timer = Batch(), None, None
             if untold := self._dropped - self._dropped_on_record:
                 batch.records.append(_encode(Dropped(untold)))
             work = partial(self._segments.append, batch, self.settings.max_mb << 20, bool(synced))
@@ -128,70 +115,3 @@ class DecisionLog:
 
     def _timer_is_due(self) -> bool:
         return bool(self._timer and self._timer.when() <= self._loop.time() + 0.01)
-
-
-class _Segments:
-    """Only ever appends to a file that it made, so nothing is written after a torn block."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._file: int | None = None
-        self._path, self._stored, self._plain = folder, 0, 0
-        self._tools: set[str] = set()
-
-    def append(self, batch: _Batch, most_bytes: int, sync: bool) -> None:
-        full = self._stored > most_bytes // _SEGMENTS or self._plain > _SEGMENT_BYTES
-        if full or (self._file is not None and not self._path.exists()):
-            self.close()
-        new = batch.tools.keys() - self._tools
-        tools = [_encode(Tools(digest, Raw(batch.tools[digest]))) for digest in new]
-        block = block_of(tools + batch.records)
-        try:
-            if self._file is None or len(block) > most_bytes // _SEGMENTS:
-                self._make_room(most_bytes - 2 * most_bytes // _SEGMENTS - len(block))
-            file = self._file if self._file is not None else self._open()
-            written = 0
-            while written < len(block):
-                written += os.write(file, block[written:])
-            if sync:
-                os.fdatasync(file)
-        except OSError:
-            self._abandon()
-            raise
-        self._stored, self._plain = self._stored + len(block), self._plain + batch.size
-        self._tools |= new
-
-    def close(self) -> None:
-        if self._file is not None:
-            os.close(self._file)
-        self._file = None
-        self._stored = 0
-        self._plain = 0
-        self._tools = set()
-
-    def _abandon(self) -> None:
-        if self._file is not None:
-            with contextlib.suppress(OSError):
-                os.ftruncate(self._file, self._stored) if self._stored else self._path.unlink()
-        self.close()
-
-    def _open(self) -> int:
-        make_private_folder(self._folder)
-        while self._file is None:
-            last = max([0, *(int(path.stem) for path in segments_in(self._folder))])
-            self._path = self._folder / f"{last + 1:010}{SUFFIX}"
-            with contextlib.suppress(FileExistsError):  # another daemon shares the folder
-                self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-        return self._file
-
-    def _make_room(self, kept_bytes: int) -> None:
-        for path in reversed(segments_in(self._folder)):
-            with contextlib.suppress(FileNotFoundError):
-                kept_bytes -= path.stat().st_size
-                if kept_bytes < 0 and not (self._file is not None and path == self._path):
-                    path.unlink()

@@ -13,8 +13,8 @@ import click
 from edge_judge.bundle import Bundle
 from edge_judge.cli.common import describe
 from edge_judge.client.blocking import Client
+from edge_judge.daemon.launch import running_daemon, wait_until_ready
 from edge_judge.errors import BundleError, EdgeJudgeError
-from edge_judge.launch import running_daemon, wait_until_ready
 
 _MORNING = (
     "Which alarms are active right now?",

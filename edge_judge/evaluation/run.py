@@ -12,13 +12,13 @@ import msgspec
 from edge_judge.client.blocking import Client
 from edge_judge.errors import DaemonUnreachableError, RequestError, UsageError
 from edge_judge.evaluation.scoring import Score, score_answer, score_decision, score_intent
-from edge_judge.files import read_tool_file
-from edge_judge.judge.catalogue import read_catalogue
 from edge_judge.judge.language.tokens import normalise
-from edge_judge.judge.tools import read_tool
+from edge_judge.judge.tools.catalogue import read_catalogue
+from edge_judge.judge.tools.definition import read_tool
 from edge_judge.protocol import Answers, Verdict
 from edge_judge.questions import as_text
 from edge_judge.rows import DecisionRow, IntentRow, Row, TypedRow
+from edge_judge.system.files import read_tool_file
 
 R = TypeVar("R", Verdict, Answers)
 

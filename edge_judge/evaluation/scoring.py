@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from edge_judge.judge.arguments.equality import same_value
-from edge_judge.judge.tools import Risk
+from edge_judge.judge.tools.definition import Risk
 from edge_judge.protocol import Verdict
 from edge_judge.rows import Expectation, IntentRow
 

@@ -8,16 +8,15 @@ from edge_judge.judge.arguments.free_text import bind_free_text
 from edge_judge.judge.arguments.offers import cue_of, offers
 from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.conversation import Ask
-from edge_judge.judge.enquiry import objection_to_reading
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.restraint import Scrutiny
-from edge_judge.judge.vocabulary import is_part_of_a_name, unknown_words
+from edge_judge.judge.restraint.commands import Scrutiny
+from edge_judge.judge.restraint.enquiry import objection_to_reading
+from edge_judge.judge.tools.profile import Profile
+from edge_judge.judge.tools.vocabulary import is_part_of_a_name, unknown_words
 
 _ANY_MACHINE = frozenset({"machine", "unit", "机", "机器", "设备", "台"})
-_CHANGES = frozenset({"step", "delta", "increment", "decrement", "change", "adjustment"})
 
 
 @dataclass
@@ -161,10 +160,7 @@ def _add_doubts(tried: Attempt) -> None:
             guessed = owner.identifier and owner.name in binding.unlabelled
             if guessed and (noun := _foreign_label(token, binding.sentence, tried.unknown)):
                 tried.doubts.append(f"{token.text!r} numbers {noun!r}, not {owner.name}")
-            is_change = owner.kind == "number" and not _CHANGES.isdisjoint(
-                t.text for t in owner.name_tokens
-            )
-            if is_change and token.number and cue_of(binding.sentence, token, reach=1) == "to":
+            if owner.change and token.number and cue_of(binding.sentence, token, reach=1) == "to":
                 tried.doubts.append(f"{token.text!r} is a target, and {owner.name} is a change")
     _doubt_what_is_ignored(tried)
     for parameter in parameters:

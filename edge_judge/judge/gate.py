@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from edge_judge.judge.catalogue import Catalogue
-from edge_judge.judge.policy import Thresholds
+from edge_judge.judge.policy.rules import READ_CHARACTERS
+from edge_judge.judge.policy.settings import Thresholds
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.results import check_result
-from edge_judge.judge.rules import READ_CHARACTERS
+from edge_judge.judge.steps.results import check_result
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.protocol import Decision, JudgeRequest, Step, Verdict
 
 MOST_STEPS = 32

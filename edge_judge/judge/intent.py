@@ -1,7 +1,7 @@
 """The four kinds of request."""
 
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 
 
 def intent_of(query: Sentence, chosen: Profile | None) -> str:

@@ -1,40 +1,34 @@
 """The model's stage, run in a worker: choose a tool, bind its arguments, and propose."""
 
-import time
 from collections.abc import Mapping
 
 import msgspec
 import numpy as np
-from cachetools import LRUCache
 
-from edge_judge.errors import DeclinedError
+from edge_judge.bundle.manifest import ACTION_TASK, INTENT_TASK
 from edge_judge.judge.attempt import attempt
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.choice.index import Index
+from edge_judge.judge.choice.indexes import Indexes
 from edge_judge.judge.choice.meaning import Meaning
 from edge_judge.judge.choice.ranking import Allowance, Ranking, rank
 from edge_judge.judge.choice.second_opinion import consult_laya
 from edge_judge.judge.conversation import Ask, alone
-from edge_judge.judge.experience import site_intent, with_experience
 from edge_judge.judge.gate import MOST_STEPS
 from edge_judge.judge.intent import intent_of
 from edge_judge.judge.language.sentence import Sentence, load_libraries
+from edge_judge.judge.learned.experience import site_intent, with_experience
 from edge_judge.judge.plan import LIKELY, plan
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.progress import grade, next_move
 from edge_judge.judge.proposal import Proposal
 from edge_judge.judge.propose import propose_chosen, propose_for
-from edge_judge.judge.relevance import is_off_topic
-from edge_judge.manifest import ACTION_TASK, INTENT_TASK
+from edge_judge.judge.steps.progress import grade, next_move
+from edge_judge.judge.steps.relevance import is_off_topic
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import Profile
 from edge_judge.models.learned import LearnedHead
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.runner import Runner
 from edge_judge.models.tables import Array
 from edge_judge.protocol import JudgeRequest
-
-# Both are well inside the silence after which a worker counts as stalled.
-_REQUEST_SLICE_S, _IDLE_SLICE_S = 0.1, 0.02
-_INDEXED_BYTES = 1 << 20  # of msgpack: the largest catalogue, or a hundred usual ones
 
 
 class ModelStage:
@@ -44,27 +38,10 @@ class ModelStage:
         model = runner.model
         self._encoder = model if isinstance(model, SentenceEncoder) else None
         self._meaning = Meaning(runner, self._encoder) if self._encoder else None
-        self._indexes: LRUCache[Catalogue, Index] = LRUCache(
-            _INDEXED_BYTES, lambda index: min(index.size + 4096, _INDEXED_BYTES)
-        )
-        self._unfinished: list[Index] = []
-
-    @property
-    def preparing(self) -> int:
-        """How many tools still wait for `use_idle_time`."""
-        return sum(index.waiting for index in self._unfinished)
-
-    def warm(self, catalogue: Catalogue) -> None:
-        """Start on the catalogue. Its cards are embedded when the worker is idle."""
-        self._index(catalogue)
-
-    def use_idle_time(self) -> None:
-        if self._unfinished:
-            self._prepare(self._unfinished[-1], _IDLE_SLICE_S)
+        self.indexes = Indexes(runner, self._encoder)
 
     def drop_caches(self) -> None:
-        self._indexes.clear()
-        self._unfinished.clear()
+        self.indexes.clear()
         if self._meaning:
             self._meaning.drop_caches()
 
@@ -125,12 +102,6 @@ class ModelStage:
             proposal.thought += " But part of the query went unread."
         return proposal
 
-    def index(self, catalogue: Catalogue) -> Index:
-        """Raises `DeclinedError` while a large unseen catalogue is still being prepared."""
-        if (index := self._index(catalogue)).waiting:
-            raise DeclinedError("deadline")
-        return index
-
     def rank_parts(
         self, request: JudgeRequest, catalogue: Catalogue, deadline: float, earlier: Proposal | None
     ) -> list[Ranking]:
@@ -145,7 +116,7 @@ class ModelStage:
         deadline: float,
         earlier: Proposal | None,
     ) -> tuple[Index, list[Ranking]]:
-        index, allowance = self.index(catalogue), Allowance(deadline)
+        index, allowance = self.indexes.ready(catalogue), Allowance(deadline)
         shortlist = [candidate.name for candidate in earlier.candidates] if earlier else []
 
         def rank_tools(ask: Ask) -> Ranking:
@@ -170,15 +141,3 @@ class ModelStage:
             return propose_for(rankings[0], rankings[0].best.attempt.calls[0])
         why = "Nothing is asked." if index.profiles else "No tool is on offer."
         return Proposal(decision="no_tool", source="model", thought=why)
-
-    def _index(self, catalogue: Catalogue) -> Index:
-        if (index := self._indexes.get(catalogue)) is None:
-            index = self._indexes[catalogue] = Index(catalogue, self._encoder)
-        if index.waiting:
-            self._prepare(index, _REQUEST_SLICE_S)
-        return index
-
-    def _prepare(self, index: Index, seconds: float) -> None:
-        self._runner.warm(index.prepare_until(time.monotonic() + seconds))
-        others = [other for other in self._unfinished[-3:] if other is not index]
-        self._unfinished = [*others, index] if index.waiting else others

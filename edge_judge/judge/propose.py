@@ -8,7 +8,7 @@ from edge_judge.judge.choice.ranking import Ranked, Ranking
 from edge_judge.judge.choice.weights import log_odds, probability
 from edge_judge.judge.plan import LIKELY
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.restraint import HEDGES
+from edge_judge.judge.restraint.commands import HEDGES
 from edge_judge.protocol import Candidate, JudgeRequest
 
 _SURE, _NEGLIGIBLE = 0.8, 0.01

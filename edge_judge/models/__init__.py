@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edge_judge.manifest import EncoderHead, Head, LayaHead
+from edge_judge.bundle.manifest import EncoderHead, Head, LayaHead
 from edge_judge.models.base import Model
 from edge_judge.models.laya import Laya
 from edge_judge.models.pooled import Classifier, SentenceEncoder

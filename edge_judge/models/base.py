@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_judge.bundle import TOKENIZER
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.tables import Array, Tables
 from edge_judge.models.tokenizer import Tokenizer
 from edge_judge.questions import Question

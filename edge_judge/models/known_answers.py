@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_judge.manifest import KnownAnswer
+from edge_judge.bundle.manifest import KnownAnswer
 from edge_judge.models.tables import Array
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edge_judge.bundle.manifest import MAX_TOKENS, LayaHead, Pass
 from edge_judge.errors import RequestError
-from edge_judge.manifest import MAX_TOKENS, LayaHead, Pass
 from edge_judge.models.base import Model, Prepared
 from edge_judge.models.tables import Array
 from edge_judge.models.tokenizer import Tokens

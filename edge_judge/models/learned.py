@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_judge.bundle import LEARNED
-from edge_judge.manifest import INTENT_TASK, Task
+from edge_judge.bundle.manifest import INTENT_TASK, Task
 from edge_judge.models.base import softmax
 from edge_judge.models.tables import Array
 

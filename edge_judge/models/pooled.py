@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from edge_judge.bundle.manifest import ClassifierHead, DenseActivation, Pass, PooledHead, Pooling
 from edge_judge.errors import RequestError
-from edge_judge.manifest import ClassifierHead, DenseActivation, Pass, PooledHead, Pooling
 from edge_judge.models.base import Model, Prepared
 from edge_judge.models.tables import Array
 from edge_judge.questions import Choice, Question, as_text

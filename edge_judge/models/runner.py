@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 from cachetools import LRUCache
 
+from edge_judge.bundle.manifest import Pass
 from edge_judge.errors import DeclinedError, ModelError
-from edge_judge.manifest import Pass
 from edge_judge.models.backends import Backend
 from edge_judge.models.base import Model
 from edge_judge.models.tables import Array
@@ -32,6 +32,7 @@ class Runner:
         self.model, self.backend, self._announce = model, backend, announce
         self._cards: LRUCache[Pass, Array] = LRUCache(_MOST_CARDS)
         self._backlog: dict[Pass, None] = {}
+        self.busy_s = 0.0
         self._slowdowns = deque([1.0], maxlen=5)
         self._timed_at = self._asked_at = time.monotonic()
 
@@ -114,6 +115,7 @@ class Runner:
         started = time.monotonic()
         outputs = self.backend.run(passes)
         self._timed_at = time.monotonic()
+        self.busy_s += self._timed_at - started
         expected = self.backend.expected_ms(_sizes(passes))
         self._slowdowns.append((self._timed_at - started) * 1000 / expected)
         vectors = dict(zip(passes, map(self.model.reduce, outputs), strict=True))

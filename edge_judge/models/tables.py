@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from edge_judge.bundle import EMBEDDINGS, TABLES
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 
 Array = npt.NDArray[Any]
 

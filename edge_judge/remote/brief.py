@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from edge_judge.judge.catalogue import Catalogue
-from edge_judge.judge.policy import Probability
-from edge_judge.judge.rules import READ_CHARACTERS
-from edge_judge.judge.tools import Tool
+from edge_judge.judge.policy.rules import READ_CHARACTERS
+from edge_judge.judge.policy.settings import Probability
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.definition import Tool
 from edge_judge.protocol import Decision, JudgeRequest, Verdict
 from edge_judge.questions import MAX_OPTIONS
 

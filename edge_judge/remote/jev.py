@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from edge_judge.judge.policy import Probability
+from edge_judge.judge.policy.settings import Probability
 from edge_judge.remote.brief import BadAnswerError, Brief, Opinion
 
 PATH = "/systemone"

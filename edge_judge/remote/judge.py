@@ -12,9 +12,9 @@ import msgspec
 from cachetools import TTLCache
 
 from edge_judge.digests import digest
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.language.sentence import load_libraries
 from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.protocol import NIL, JudgeRequest, Verdict
 from edge_judge.remote import chat, jev
 from edge_judge.remote.breaker import Breaker

@@ -5,9 +5,9 @@ import logging
 
 import httpx
 
-from edge_judge.credentials import read_secret
 from edge_judge.remote.brief import BadAnswerError
 from edge_judge.remote.settings import RemoteSettings
+from edge_judge.system.credentials import read_secret
 
 _MOST_BYTES = 256 << 10
 _PAUSE_S = 0.05

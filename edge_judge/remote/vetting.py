@@ -6,12 +6,12 @@ import msgspec
 
 from edge_judge.judge.arguments.equality import same_value
 from edge_judge.judge.attempt import Attempt, attempt
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.conversation import alone, follow_up, recent_turns
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.profile import profile_of
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.results import check_result
+from edge_judge.judge.steps.results import check_result
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import profile_of
 from edge_judge.protocol import JudgeRequest, Turn, Verdict
 from edge_judge.remote.brief import BadAnswerError, Opinion
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from edge_judge.errors import UsageError
-from edge_judge.files import private_output
 from edge_judge.snapshots import exchange, keeping
 from edge_judge.snapshots.shapes import Edition, Snapshot, SnapshotSettings
 from edge_judge.snapshots.store import FILE, Store
+from edge_judge.system.files import private_output
 
 T = TypeVar("T")
 

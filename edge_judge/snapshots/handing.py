@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from edge_judge.judge.arguments.equality import same_value
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.results import check_result
+from edge_judge.judge.steps.results import check_result
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.protocol import JudgeRequest, PlannedCall
 from edge_judge.snapshots.recipes import bind_rest
 from edge_judge.snapshots.shapes import Snapshot, Wording

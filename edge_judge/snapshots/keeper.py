@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from edge_judge.credentials import read_secret
 from edge_judge.errors import EdgeJudgeError, RequestError
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.language.sentence import load_libraries
 from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.protocol import JudgeRequest
 from edge_judge.snapshots import keeping
 from edge_judge.snapshots.feedback import Report, absorb
 from edge_judge.snapshots.repeats import Repeats
 from edge_judge.snapshots.shapes import REDIS_PASSWORD, Edition, SnapshotSettings
 from edge_judge.snapshots.store import FILE, Store
+from edge_judge.system.credentials import read_secret
 
 if TYPE_CHECKING:
     from edge_judge.snapshots.fleet import Fleet

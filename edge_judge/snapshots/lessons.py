@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from edge_judge.judge.attempt import Attempt, attempt
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.conversation import alone
 from edge_judge.judge.intent import intent_of
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import profile_of
-from edge_judge.judge.results import check_result
+from edge_judge.judge.steps.results import check_result
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import profile_of
 from edge_judge.protocol import JudgeRequest, Step
 from edge_judge.snapshots import phrasing
 from edge_judge.snapshots.recipes import NotLearnableError, bind_query, derive

@@ -9,7 +9,7 @@ from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.attempt import Attempt
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.results import fields
+from edge_judge.judge.steps.results import fields
 from edge_judge.protocol import Fact, Step
 from edge_judge.snapshots.shapes import Origin, Recipe
 

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from edge_judge.judge.attempt import attempt
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.conversation import alone
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.profile import profile_of
 from edge_judge.judge.proposal import Proposal
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import profile_of
 from edge_judge.protocol import JudgeRequest
 from edge_judge.snapshots import phrasing
 from edge_judge.snapshots.handing import Match, fits_offer, next_step

@@ -15,13 +15,13 @@ import numpy as np
 from cachetools import LRUCache
 
 from edge_judge.judge.attempt import Attempt, attempt
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.choice.index import Index
 from edge_judge.judge.conversation import alone
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.vocabulary import is_known
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import Profile
+from edge_judge.judge.tools.vocabulary import is_known
 from edge_judge.models.tables import Array
 from edge_judge.snapshots import phrasing
 from edge_judge.snapshots.handing import Match, fits_offer

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from edge_judge.digests import digest
-from edge_judge.judge.policy import Probability
+from edge_judge.judge.policy.settings import Probability
 
 FORMAT = 1
 CONFIRMATIONS = 3

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from edge_judge.errors import UsageError
-from edge_judge.files import make_private_folder
 from edge_judge.snapshots.shapes import FORMAT, Snapshot, Wording, key_in
+from edge_judge.system.files import make_private_folder
 
 FILE = "snapshots.sqlite"
 

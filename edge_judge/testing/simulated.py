@@ -13,9 +13,9 @@ import msgspec
 
 from edge_judge.client.blocking import Client
 from edge_judge.config import Config, read_config
+from edge_judge.daemon.launch import Daemon, running_daemon, wait_until_ready
 from edge_judge.errors import EdgeJudgeError, UsageError
-from edge_judge.files import write_durably
-from edge_judge.launch import Daemon, running_daemon, wait_until_ready
+from edge_judge.system.files import write_durably
 
 _PATIENCE_S = 60.0
 _MORE_THAN_ANY_BOX_MB = 1 << 30

@@ -11,11 +11,10 @@ import msgspec
 
 from edge_judge.bundle import HOST_FILES, LEARNED, Bundle
 from edge_judge.errors import DeclinedError, RequestError, UsageError
-from edge_judge.judge import catalogue
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.model_stage import ModelStage
 from edge_judge.judge.proposal import Proposal
-from edge_judge.lifetime import return_freed_memory
+from edge_judge.judge.tools import catalogue
 from edge_judge.models import load_model
 from edge_judge.models.answering import answer_questions
 from edge_judge.models.backends import Backend
@@ -25,6 +24,7 @@ from edge_judge.protocol import JudgeRequest, SystemOneRequest
 from edge_judge.snapshots.handing import next_step
 from edge_judge.snapshots.rewordings import Rewordings, packed
 from edge_judge.snapshots.store import Store
+from edge_judge.system.lifetime import return_freed_memory
 from edge_judge.workers import messages
 
 _decode_judge = msgspec.msgpack.Decoder(JudgeRequest).decode
@@ -115,7 +115,7 @@ class Worker:
                     vector,
                     scope,
                     tools,
-                    stage.index(tools),
+                    stage.indexes.ready(tools),
                     lambda chosen: stage.intent(query, chosen, job.deadline),
                     recall.max_age_days,
                 )
@@ -134,14 +134,15 @@ class Worker:
             return_freed_memory()
         self._runner.backend.limit_lengths(job.limit_lengths)
         if job.warm_tools:
-            self._stage.warm(catalogue.read_catalogue(job.warm_tools))
-        self._stage.use_idle_time()
+            self._stage.indexes.warm(catalogue.read_catalogue(job.warm_tools))
+        self._stage.indexes.use_idle_time()
         self._runner.use_idle_time()
         return self._state()
 
     def _state(self) -> messages.State:
         runner = self._runner
         expected = {n: round(runner.expected_ms([n]), 2) for n in runner.backend.lengths}
-        warming = runner.warming + self._stage.preparing
+        warming = runner.warming + self._stage.indexes.preparing
         described = runner.backend.describe()
-        return messages.State(expected, round(runner.slowdown, 2), warming, described)
+        timings = expected, round(runner.slowdown, 2), round(runner.busy_s, 4)
+        return messages.State(*timings, warming, described)

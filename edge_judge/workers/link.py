@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from edge_judge.channel import start_child
 from edge_judge.errors import ModelError
+from edge_judge.system.channel import start_child
 from edge_judge.workers import messages
 
 _decode = msgspec.msgpack.Decoder(messages.Reply).decode

@@ -60,6 +60,7 @@ class Working(Struct, tag=True):
 class State(Struct, tag=True):
     expected_ms: dict[int, float]  # by length in use
     slowdown: float
+    busy_s: float  # in the model itself, since this worker started
     warming: int
     backend: dict[str, Any]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 # Each would start a thread per core, for work that is too small to share.
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
-from edge_judge.channel import Channel
 from edge_judge.errors import ModelError, UsageError
+from edge_judge.system.channel import Channel
 from edge_judge.workers import messages
 from edge_judge.workers.jobs import Worker
 

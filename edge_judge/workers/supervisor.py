@@ -130,7 +130,7 @@ class Supervisor:
         if state:
             timings = {str(length): ms for length, ms in state.expected_ms.items()}
             fields |= {"expected_ms": timings, "slowdown": state.slowdown, "warming": state.warming}
-            fields |= state.backend
+            fields |= {"busy_s": state.busy_s} | state.backend
         return fields
 
     def _request_chores(self) -> None:

@@ -2,7 +2,7 @@ import json
 from dataclasses import replace
 
 from edge_judge.box.doctor import examine_board
-from edge_judge.config import load_settings
+from edge_judge.settings import load_settings
 from support.harness import run
 
 SOUND = {

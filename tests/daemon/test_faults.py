@@ -12,7 +12,7 @@ import psutil
 import pytest
 import zmq
 
-from edge_judge.launch import wait_until_ready
+from edge_judge.daemon.launch import wait_until_ready
 from support.harness import FAN, PATIENT, PICK, eventually, raw_socket, refusal, serving
 from support.tiny_models import VOCABULARY
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_judge.allocation import allocate, memory_mb, schedule
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.allocation import allocate, memory_mb, schedule
 from edge_judge.errors import DeclinedError
 from edge_judge.models import load_model
 from edge_judge.models.backends.sim import SimBackend

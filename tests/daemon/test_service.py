@@ -10,8 +10,8 @@ import threading
 
 import pytest
 
-from edge_judge.config import load_settings
 from edge_judge.errors import UsageError
+from edge_judge.settings import load_settings
 from support.harness import FAN, PATIENT, PICK, eventually, refusal, run, serving
 
 RULE = '[[rules]]\nphrase = "hello"\ndecision = "{}"\n'

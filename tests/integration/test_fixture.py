@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.manifest import Cost, Graph
 from edge_judge.errors import EdgeJudgeError
-from edge_judge.manifest import Cost, Graph
 from edge_judge.testing.simulated import simulated_box
 from edge_judge_convert.workspace import publish
 from support.harness import PICK, run

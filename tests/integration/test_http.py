@@ -11,7 +11,8 @@ import yaml
 from backports import zstd
 from prometheus_client.parser import text_string_to_metric_families
 
-from edge_judge import metrics, sensors
+from edge_judge.daemon import metrics
+from edge_judge.system import sensors
 from support.harness import PATIENT, refusal, run, serving
 from support.teaching import TOOLS
 

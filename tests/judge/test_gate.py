@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_judge.judge.gate import MOST_STEPS, decide
-from edge_judge.judge.policy import Thresholds
+from edge_judge.judge.policy.settings import Thresholds
 from edge_judge.judge.proposal import Proposal
 from support.judging import TOOLS, catalogue, request
 

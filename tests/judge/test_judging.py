@@ -8,7 +8,7 @@ import pytest
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.gate import decide
 from edge_judge.judge.model_stage import ModelStage
-from edge_judge.judge.policy import Thresholds
+from edge_judge.judge.policy.settings import Thresholds
 from edge_judge.workers.jobs import open_runner
 from edge_judge.workers.messages import Start
 from support.harness import PATIENT, serving
@@ -23,9 +23,9 @@ class Judge:
         self.stage = ModelStage(self.runner, {})
 
     def propose(self, query, tools=DAIRY, earlier=None, **fields):
-        self.stage.warm(offered := catalogue(tools))
-        while self.stage.preparing:
-            self.stage.use_idle_time()
+        self.stage.indexes.warm(offered := catalogue(tools))
+        while self.stage.indexes.preparing:
+            self.stage.indexes.use_idle_time()
         return self.stage.propose(request(query, **fields), offered, time.monotonic() + 60, earlier)
 
     def __call__(self, query, tools=DAIRY, **fields):

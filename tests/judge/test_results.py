@@ -1,6 +1,6 @@
 import pytest
 
-from edge_judge.judge.results import check_result
+from edge_judge.judge.steps.results import check_result
 from edge_judge.protocol import Step
 
 RESULTS = {

@@ -7,10 +7,10 @@ import msgspec
 import pytest
 
 from edge_judge.errors import UsageError
-from edge_judge.judge.fallback import fallback_answers, fallback_proposal
 from edge_judge.judge.gate import decide
-from edge_judge.judge.policy import Fallback, Rule, Thresholds
-from edge_judge.judge.rules import Rules
+from edge_judge.judge.policy.fallback import fallback_answers, fallback_proposal
+from edge_judge.judge.policy.rules import Rules
+from edge_judge.judge.policy.settings import Fallback, Rule, Thresholds
 from edge_judge.questions import Choice, Noul, Score
 from support.judging import TOOLS, catalogue, request
 
@@ -117,6 +117,8 @@ def test_a_fallback_makes_up_no_answer():
 
 
 def test_the_front_process_needs_no_numpy():
-    modules = "edge_judge.judge.rules, edge_judge.judge.gate, edge_judge.judge.fallback"
+    modules = (
+        "edge_judge.judge.policy.rules, edge_judge.judge.gate, edge_judge.judge.policy.fallback"
+    )
     code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

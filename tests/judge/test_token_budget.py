@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_judge.judge.reading import read_request
+from edge_judge.judge.choice.reading import read_request
 from edge_judge.models.tokenizer import Tokens
 from support.judging import request
 

@@ -10,7 +10,7 @@ import zmq
 
 from edge_judge import Client
 from edge_judge.bundle import Bundle
-from edge_judge.launch import running_daemon, wait_until_ready
+from edge_judge.daemon.launch import running_daemon, wait_until_ready
 from edge_judge.models import load_model
 from edge_judge.models.backends.cpu_graph import CpuGraph
 

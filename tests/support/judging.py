@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from edge_judge.judge.attempt import attempt
-from edge_judge.judge.catalogue import read_catalogue
 from edge_judge.judge.conversation import alone
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.tools import read_tool
+from edge_judge.judge.tools.catalogue import read_catalogue
+from edge_judge.judge.tools.definition import read_tool
+from edge_judge.judge.tools.profile import Profile
 from edge_judge.protocol import JudgeRequest
 
 PLANTS = Path(__file__).parents[1] / "plants"

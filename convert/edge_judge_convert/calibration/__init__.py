@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge_judge.manifest import ClassifierHead, EncoderHead, Head
+from edge_judge.bundle.manifest import ClassifierHead, EncoderHead, Head
 from edge_judge.questions import Choice
 from edge_judge.rows import read_rows
 from edge_judge_convert.calibration.builtin import builtin_choice, builtin_examples

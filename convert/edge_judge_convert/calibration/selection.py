@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.base import Model
 from edge_judge_convert.calibration import SIZES, Examples, Part
 from edge_judge_convert.gate import compare

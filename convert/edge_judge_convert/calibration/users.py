@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
-from edge_judge.judge.tools import read_tool
+from edge_judge.judge.tools.definition import read_tool
 from edge_judge.questions import Choice, Question, as_text
 from edge_judge.rows import DecisionRow, IntentRow, Row
 from edge_judge_convert.calibration.builtin import builtin_choice

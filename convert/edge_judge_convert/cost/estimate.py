@@ -6,7 +6,7 @@ conversions, reshapes) and the copies in and out are each costed by their size.
 
 from typing import NamedTuple
 
-from edge_judge.manifest import Cost
+from edge_judge.bundle.manifest import Cost
 from edge_judge_convert.network import Activation
 from edge_judge_convert.plan import Int8Linear
 

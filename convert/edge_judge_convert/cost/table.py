@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from edge_judge.bundle.manifest import Cost
 from edge_judge.errors import EdgeJudgeError
-from edge_judge.manifest import Cost
 
 _ROW = re.compile(
     r"\] \d+ +(\w+) +(\w+) +(NPU|CPU|GPU) +(\S+) +(\S+) +\d+/(\d+)/(\d+) +(\d+) +(\S*)"

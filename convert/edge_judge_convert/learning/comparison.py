@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_judge.bundle import LEARNED
+from edge_judge.bundle.manifest import ACTION_TASK
 from edge_judge.evaluation.scoring import score_decision
 from edge_judge.judge.language.tokens import name_as_words
-from edge_judge.manifest import ACTION_TASK
 from edge_judge.models.base import softmax
 from edge_judge.models.learned import LearnedHead, text_features
 from edge_judge.models.pooled import COSINE_SCALE

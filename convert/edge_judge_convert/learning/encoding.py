@@ -8,7 +8,7 @@ import numpy as np
 from edge_judge.bundle import Bundle
 from edge_judge.judge import gate
 from edge_judge.judge.model_stage import ModelStage
-from edge_judge.judge.policy import Thresholds
+from edge_judge.judge.policy.settings import Thresholds
 from edge_judge.models.learned import LearnedHead, load_heads
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.tables import Array
@@ -42,9 +42,9 @@ class Encoder:
         stage, verdicts = ModelStage(self._runner, heads), []
         for example in examples:
             assert example.request and example.catalogue
-            stage.warm(example.catalogue)
-            while stage.preparing:
-                stage.use_idle_time()
+            stage.indexes.warm(example.catalogue)
+            while stage.indexes.preparing:
+                stage.indexes.use_idle_time()
             proposal = stage.propose(
                 example.request, example.catalogue, time.monotonic() + 600, None
             )

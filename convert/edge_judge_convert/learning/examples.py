@@ -10,13 +10,13 @@ from typing import Any
 
 import msgspec
 
+from edge_judge.bundle.manifest import ACTION_TASK, INTENT_TASK
 from edge_judge.decision_log.reader import is_log
 from edge_judge.errors import RequestError, UsageError
-from edge_judge.judge.catalogue import Catalogue, read_catalogue
-from edge_judge.judge.experience import CALL
 from edge_judge.judge.language.sentence import READ_CHARACTERS
 from edge_judge.judge.language.tokens import name_as_words, normalise
-from edge_judge.manifest import ACTION_TASK, INTENT_TASK
+from edge_judge.judge.learned.experience import CALL
+from edge_judge.judge.tools.catalogue import Catalogue, read_catalogue
 from edge_judge.protocol import JudgeRequest
 from edge_judge.questions import Noul, Question, Score, as_text
 from edge_judge.rows import DecisionRow, Expectation, IntentRow, Row, TypedRow, read_rows

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.tables import Array
 from edge_judge_convert.learning import linear

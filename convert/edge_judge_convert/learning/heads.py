@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_judge.judge.experience import CALL
-from edge_judge.manifest import ACTION_TASK, INTENT_TASK, Task
+from edge_judge.bundle.manifest import ACTION_TASK, INTENT_TASK, Task
+from edge_judge.judge.learned.experience import CALL
 from edge_judge.models.base import softmax
 from edge_judge.models.learned import Features, LearnedHead, sureness_of
 from edge_judge.models.tables import Array

@@ -12,10 +12,10 @@ import numpy as np
 
 from edge_judge import bundle as files
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.manifest import ACTION_TASK, INTENT_TASK
 from edge_judge.errors import EdgeJudgeError, UsageError
-from edge_judge.judge.experience import CALL, action_features
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.manifest import ACTION_TASK, INTENT_TASK
+from edge_judge.judge.learned.experience import CALL, action_features
 from edge_judge.models.learned import PARTS, Features, LearnedHead, text_features
 from edge_judge.models.tables import Array
 from edge_judge_convert.learning import comparison

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.manifest import ACTION_TASK, Origin
 from edge_judge.errors import UsageError
-from edge_judge.manifest import ACTION_TASK, Origin
 from edge_judge_convert.learning.encoding import Encoder, Vectors
 from edge_judge_convert.learning.examples import Course
 from edge_judge_convert.learning.finetune import Subject, Trainer

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from edge_judge.manifest import Pass, PooledHead
+from edge_judge.bundle.manifest import Pass, PooledHead
 from edge_judge.models.tables import Array
 from edge_judge_convert.graph.common import outside_window, rotary_angles
 from edge_judge_convert.network import Activation, Attention, Linear, Norm, compute

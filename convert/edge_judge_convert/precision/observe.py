@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edge_judge.manifest import Head, LayaHead, Pass
+from edge_judge.bundle.manifest import Head, LayaHead, Pass
 from edge_judge.models.base import softmax
 from edge_judge.models.tables import Array, Tables
 from edge_judge_convert.network import Network

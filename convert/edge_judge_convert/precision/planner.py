@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from edge_judge.manifest import Head, TradeOff
+from edge_judge.bundle.manifest import Head, TradeOff
 from edge_judge.models.base import Model
 from edge_judge.models.tables import Array
 from edge_judge_convert.calibration.selection import Rows

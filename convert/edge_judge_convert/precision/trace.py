@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.backends.fixed_length import MASKED
 from edge_judge.models.base import softmax
 from edge_judge.models.tables import Array, Tables

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from edge_judge.bundle.manifest import Head, Pass
 from edge_judge.errors import UsageError
-from edge_judge.manifest import Head, Pass
 from edge_judge.models.tables import Array
 from edge_judge_convert.network import Network
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from edge_judge.bundle.manifest import LayaHead
 from edge_judge.errors import UsageError
-from edge_judge.manifest import LayaHead
 from edge_judge_convert.network import Attention, Block, Linear, Scorer
 from edge_judge_convert.sources.architectures import read_config, read_encoder
 from edge_judge_convert.sources.base import Source, read_json

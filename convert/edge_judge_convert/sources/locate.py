@@ -9,8 +9,8 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from edge_judge.bundle import sha256_of
+from edge_judge.bundle.manifest import Origin
 from edge_judge.errors import EdgeJudgeError, UsageError
-from edge_judge.manifest import Origin
 
 DEFAULT_MODEL = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

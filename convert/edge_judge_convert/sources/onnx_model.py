@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from onnx import helper
 
+from edge_judge.bundle.manifest import MAX_TOKENS, Head, Pass, Pooling
 from edge_judge.errors import UsageError
-from edge_judge.manifest import MAX_TOKENS, Head, Pass, Pooling
 from edge_judge.models.known_answers import distance
 from edge_judge.models.pooled import POOLING, pool
 from edge_judge.models.tables import Array

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from edge_judge.bundle.manifest import ClassifierHead, DenseActivation, EncoderHead, Pooling
 from edge_judge.errors import UsageError
-from edge_judge.manifest import ClassifierHead, DenseActivation, EncoderHead, Pooling
 from edge_judge.models.tables import Array
 from edge_judge_convert.network import Linear
 from edge_judge_convert.sources.architectures import FAMILIES, read_config, read_encoder

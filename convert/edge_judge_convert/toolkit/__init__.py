@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edge_judge.bundle.manifest import Pass
 from edge_judge.errors import EdgeJudgeError, UsageError
-from edge_judge.manifest import Pass
 from edge_judge.models.tables import Array
 
 LOG = "build.log"

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from rknn.api import RKNN
 
-from edge_judge.lifetime import die_with_parent
 from edge_judge.models.backends.fixed_length import run_padded
 from edge_judge.models.tables import Tables
+from edge_judge.system.lifetime import die_with_parent
 from edge_judge_convert.toolkit import COMPILED, OUTPUTS, Build
 
 

@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Iterator
 import uvicorn
 
 from edge_judge.config import Http
-from edge_judge.credentials import read_secret
 from edge_judge.daemon.endpoint import is_loopback
 from edge_judge.daemon.engine import Engine
 from edge_judge.daemon.http.routes import application
 from edge_judge.errors import UsageError
+from edge_judge.system.credentials import read_secret
 
 _KEY, _LEAST_KEY = "EDGE_JUDGE_HTTP_KEY", 16
 _MOST_CONNECTIONS = 2048

@@ -15,8 +15,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from edge_judge import metrics
 from edge_judge.bundle import Bundle
+from edge_judge.daemon import metrics
 from edge_judge.daemon.engine import Engine
 from edge_judge.daemon.http.admission import admit, frame_of
 from edge_judge.errors import RequestError

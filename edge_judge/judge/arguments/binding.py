@@ -9,7 +9,7 @@ from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import Token, character_pairs
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 
 _ENOUGH_EVIDENCE = 1.1
 _NAMED = 3.8  # the evidence for an option that is spelled out

@@ -7,11 +7,10 @@ from edge_judge.judge.arguments.offers import Offer
 from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 
 _LONGEST_NAME = 5  # in English words; twice as many Chinese characters
 _LINKING = (":", "=", "is", "是", "为")
-_POINTING = ("this", "that", "这", "这个", "那个", "这台", "那台", "这条", "那条", "该")
 
 
 def bind_free_text(binding: Binding, profile: Profile) -> None:
@@ -148,7 +147,7 @@ def _doubt_edges(binding: Binding, profile: Profile, span: list[Token]) -> None:
     else:
         unsure = [t for t in before[:1] if t.is_content and t not in sentence.verbs]
         unsure += [t for t in after if t.is_content and profile.lead_terms.isdisjoint(t.keys)]
-    if before and before[0].text in _POINTING:
+    if before and "pointing" in before[0].roles:
         binding.doubts.append(f"{before[0].text!r} points at a thing, and does not name it")
     if sentence.text[span[-1].end :].startswith(tuple("#+*%@&=~^")):
         binding.doubts.append(f"the sign after {span[-1].text!r} may be part of a name")

@@ -9,12 +9,12 @@ from itertools import islice
 from typing import Any
 
 from edge_judge.judge.arguments.parameter import Option, Parameter
-from edge_judge.judge.catalogue import validator_for
 from edge_judge.judge.language.lexicon import is_chinese, stem
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.spelling import is_abbreviation, is_misspelling
 from edge_judge.judge.language.tokens import Token
 from edge_judge.judge.language.units import convert
+from edge_judge.judge.tools.catalogue import validator_for
 
 Mention = tuple[Token, Token, Any, float]  # from, to, the value, the evidence
 

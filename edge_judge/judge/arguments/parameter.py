@@ -14,7 +14,7 @@ from edge_judge.judge.language.tokens import (
     tokenise,
 )
 from edge_judge.judge.language.units import UNITS, Unit, unit_at
-from edge_judge.judge.schema import plain
+from edge_judge.judge.tools.schema import plain
 
 Kind = Literal["number", "choice", "flag", "code", "date", "time", "text", "other"]
 
@@ -23,6 +23,7 @@ _SIDES = {
     **dict.fromkeys(("from", "source", "src", "origin", "min", "minimum", "start"), "from"),
     **dict.fromkeys(("to", "destination", "dest", "dst", "max", "maximum", "end"), "to"),
 }
+_CHANGES = frozenset({"step", "delta", "increment", "decrement", "change", "adjustment"})
 _NAMES_A_THING = re.compile(r"\b(?:id|index|identifier|no|number(?! of))\b|[编序]?号(?!码)")
 _COUNTS = re.compile(r"number of|how (?:many|much|far|long)|\b(?:count|num|value|max|most)\b|数")
 _PROSE = re.compile(
@@ -63,6 +64,7 @@ class Parameter:
     side: str | None = None
     unit: Unit | None = None
     identifier: bool = False  # it picks out a thing, as a machine's number does
+    change: bool = False  # an amount to move by, not a value to reach
     prose: bool = False  # a sentence, not a name
     subject: frozenset[str] = frozenset()  # the words in the name of its tool
     formatted: bool = False  # text that must be written in some way of its own
@@ -108,6 +110,7 @@ def read_parameter(
     )
     if parameter.kind == "number":
         parameter.unit = _unit(words, description)
+        parameter.change = not _CHANGES.isdisjoint(words.split())
         measured = any(f"@{measure}" in names for measure in MEASURES) or parameter.unit
         opening = " ".join([words, *heads])
         parameter.identifier = not measured and bool(

@@ -4,10 +4,10 @@ import math
 import time
 from collections import defaultdict
 
-from edge_judge.judge.catalogue import Catalogue
+from edge_judge.bundle.manifest import Pass
 from edge_judge.judge.language.tokens import name_as_words
-from edge_judge.judge.profile import Profile
-from edge_judge.manifest import Pass
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.profile import Profile
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.tables import Array
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from edge_judge.bundle.manifest import Pass
 from edge_judge.judge.choice.index import Index
-from edge_judge.manifest import Pass
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.runner import Runner
 from edge_judge.models.tables import Array

@@ -14,7 +14,7 @@ from edge_judge.judge.choice.index import Index
 from edge_judge.judge.choice.meaning import Meaning, no_nearness
 from edge_judge.judge.choice.weights import probability, score
 from edge_judge.judge.conversation import Ask
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 from edge_judge.models.base import softmax
 
 # Binding arguments is the costly evidence, so only this many tools get it.

@@ -4,8 +4,8 @@ from itertools import product
 
 from edge_judge.errors import DeclinedError
 from edge_judge.judge.choice.ranking import Ranking
+from edge_judge.judge.choice.reading import read_request
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.reading import read_request
 from edge_judge.models.base import softmax
 from edge_judge.models.laya import Laya
 from edge_judge.models.runner import Runner

@@ -8,12 +8,12 @@ from pathlib import Path
 import onnxruntime
 import psutil
 
-from edge_judge.allocation import in_groups
+from edge_judge.bundle.allocation import in_groups
+from edge_judge.bundle.manifest import Pass
 from edge_judge.errors import ModelError
-from edge_judge.lifetime import keep_freed_memory, trim_heap
-from edge_judge.manifest import Pass
 from edge_judge.models.backends.packing import PACK_TOKENS, pack_inputs, packs, unpack
 from edge_judge.models.tables import Array, Tables
+from edge_judge.system.lifetime import keep_freed_memory, trim_heap
 
 _MOST_THREADS = 4
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.tables import Array, Tables
 
 # Far enough to vanish in a softmax, and near enough for two of them to add up in fp16.

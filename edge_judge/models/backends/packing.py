@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.tables import Array, Tables
 
 # Both are part of the bundle format: its graph is written for them.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from edge_judge.allocation import allocate, estimated_ms, in_groups
 from edge_judge.bundle import Bundle
-from edge_judge.manifest import Pass
+from edge_judge.bundle.allocation import allocate, estimated_ms, in_groups
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.backends.sim import SimBackend
 from edge_judge.models.base import Model
 from edge_judge.models.tables import Array

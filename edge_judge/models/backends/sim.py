@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edge_judge.bundle import SIM_GRAPH, SIM_WEIGHTS, Bundle
-from edge_judge.manifest import Pass
+from edge_judge.bundle.manifest import Pass
 from edge_judge.models.backends.cpu_graph import CpuGraph
 from edge_judge.models.backends.packing import packs
 from edge_judge.models.base import Model

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from edge_judge.allocation import allocate, fit, in_groups, schedule
 from edge_judge.bundle import Bundle
+from edge_judge.bundle.allocation import allocate, fit, in_groups, schedule
+from edge_judge.bundle.manifest import Graph, KnownAnswer, Pass
 from edge_judge.errors import ModelError
-from edge_judge.manifest import Graph, KnownAnswer, Pass
 from edge_judge.models.backends.npu.lane import ALL_CORES, Lane, Load, Run, Unload
 from edge_judge.models.backends.npu.trust import Rung, Trust
 from edge_judge.models.base import Model

@@ -5,10 +5,10 @@ import contextlib
 import numpy as np
 from msgspec import Struct
 
-from edge_judge.channel import Channel, start_child
+from edge_judge.bundle.manifest import Pass
 from edge_judge.errors import ModelError
-from edge_judge.manifest import Pass
 from edge_judge.models.tables import Array
+from edge_judge.system.channel import Channel, start_child
 
 ALL_CORES = 0b111
 

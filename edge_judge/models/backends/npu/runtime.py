@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edge_judge.channel import Channel
+from edge_judge.bundle.manifest import Pass
 from edge_judge.errors import ModelError
-from edge_judge.manifest import Pass
 from edge_judge.models.backends.fixed_length import run_padded
 from edge_judge.models.backends.npu.lane import Load, Order, Outcome, Run, Unload
 from edge_judge.models.tables import Array, Tables
+from edge_judge.system.channel import Channel
 
 # Release 2.3.2 leaks 42 kB a call until garbage is collected.
 _COLLECT_EVERY = 100

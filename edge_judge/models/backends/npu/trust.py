@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from edge_judge.bundle import MANIFEST_HASH, Bundle
-from edge_judge.files import write_durably
+from edge_judge.system.files import write_durably
 
 RUNTIME = Path("/usr/lib/librknnrt.so")
 _STRIKES, _STRIKES_WITHIN_S = 3, 3600

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from edge_judge.bundle.manifest import FORMAT, Manifest
 from edge_judge.errors import BundleError
-from edge_judge.manifest import FORMAT, Manifest
 
 MANIFEST = "manifest.json"
 MANIFEST_HASH = "manifest.sha256"

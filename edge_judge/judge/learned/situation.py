@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from itertools import combinations, islice, takewhile
 
 from edge_judge.judge.language.sentence import Sentence
-from edge_judge.judge.results import check_result
+from edge_judge.judge.steps.results import check_result
 from edge_judge.protocol import Fact, JudgeRequest
 
 _MOST_STEPS = 8

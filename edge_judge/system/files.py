@@ -1,6 +1,7 @@
 """Read the text files that users hand us, and write our own safely."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -60,12 +61,12 @@ def make_private_folder(path: Path) -> None:
 
 def read_tool_file(path: Path) -> list[Any]:
     """JSON or YAML: a list of tools, or a map with that list under `tools`, as MCP gives it."""
-    decode = (
-        msgspec.yaml.decode if path.suffix.lower() in (".yaml", ".yml") else msgspec.json.decode
-    )
+    # Python's own JSON reader, since it names the line of a mistake.
+    decode: Any = msgspec.yaml.decode if path.suffix.lower() in (".yaml", ".yml") else json.loads
     try:
         content = decode(read_text(path))
-    except (msgspec.DecodeError, RecursionError) as error:
+        msgspec.msgpack.encode(content)  # both formats have values that no request could carry
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise UsageError(f"{path} cannot be read: {error}") from None
     for wrapper in ("result", "tools"):
         content = content.get(wrapper, content) if isinstance(content, dict) else content

@@ -6,18 +6,18 @@ every other word in it is accounted for. So a way of hedging that no list here f
 
 from dataclasses import dataclass
 
-from edge_judge.judge.command_form import (
+from edge_judge.judge.language.sentence import PREAMBLE, Sentence
+from edge_judge.judge.language.spelling import is_abbreviation
+from edge_judge.judge.language.tokens import Token
+from edge_judge.judge.restraint.command_form import (
     Claimed,
     causative,
     is_order,
     relative_value,
     states_trouble,
 )
-from edge_judge.judge.language.sentence import PREAMBLE, Sentence
-from edge_judge.judge.language.spelling import is_abbreviation
-from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.vocabulary import is_known, is_part_of_a_name
+from edge_judge.judge.tools.profile import Profile
+from edge_judge.judge.tools.vocabulary import is_known, is_part_of_a_name
 
 HEDGES = {
     "refusal": "calls the action off",

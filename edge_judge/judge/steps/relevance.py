@@ -4,8 +4,8 @@ from edge_judge.judge.choice.index import Index
 from edge_judge.judge.choice.meaning import Meaning
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.tokens import lower, terms
-from edge_judge.judge.profile import keys_of
-from edge_judge.judge.results import fields, unwrap
+from edge_judge.judge.steps.results import fields, unwrap
+from edge_judge.judge.tools.profile import keys_of
 from edge_judge.protocol import Step
 
 _READ_CHARACTERS = 200

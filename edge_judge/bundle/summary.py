@@ -1,6 +1,6 @@
 """A manifest in words, for `inspect` and the conversion report."""
 
-from edge_judge.manifest import Graph, Manifest, Task
+from edge_judge.bundle.manifest import Graph, Manifest, Task
 from edge_judge.protocol import DEFAULT_DEADLINE_MS
 
 # No published timing confirms the estimate below this length, where boards have taken twice it.

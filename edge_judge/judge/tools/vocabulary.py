@@ -6,7 +6,7 @@ from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import Sentence
 from edge_judge.judge.language.spelling import is_misspelling
 from edge_judge.judge.language.tokens import Token, character_pairs
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 
 
 def is_known(token: Token, profile: Profile) -> bool:

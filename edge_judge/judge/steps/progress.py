@@ -12,7 +12,7 @@ from edge_judge.judge.language.tokens import lower, normalise
 from edge_judge.judge.plan import is_clear
 from edge_judge.judge.proposal import Proposal
 from edge_judge.judge.propose import calibrate, outline, propose_for
-from edge_judge.judge.results import check_result, unwrap
+from edge_judge.judge.steps.results import check_result, unwrap
 from edge_judge.protocol import Decision, ResultCheck, Step
 
 _OPENING_CHARACTERS = 80

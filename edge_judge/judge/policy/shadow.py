@@ -2,7 +2,7 @@
 
 import zlib
 
-from edge_judge.judge.policy import Shadow
+from edge_judge.judge.policy.settings import Shadow
 from edge_judge.protocol import Verdict
 
 

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from edge_judge.lifetime import die_with_parent
+from edge_judge.system.lifetime import die_with_parent
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from edge_judge.manifest import Graph
+from edge_judge.bundle.manifest import Graph
 from edge_judge.protocol import DEFAULT_DEADLINE_MS
 
 T = TypeVar("T")

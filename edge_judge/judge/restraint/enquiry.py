@@ -4,9 +4,9 @@ from edge_judge.judge.arguments.binding import Binding
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import LOOKING
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
-from edge_judge.judge.restraint import HEDGES
-from edge_judge.judge.vocabulary import is_known, is_part_of_a_name
+from edge_judge.judge.restraint.commands import HEDGES
+from edge_judge.judge.tools.profile import Profile
+from edge_judge.judge.tools.vocabulary import is_known, is_part_of_a_name
 
 # Each of these is as usual in a plain question as in a hedge.
 _USUAL_IN_QUESTIONS = frozenset({"or", "can", "could", "would", "还是", "可以", "如何", "怎么"})

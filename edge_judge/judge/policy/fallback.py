@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from edge_judge.judge.policy import Fallback
+from edge_judge.judge.policy.settings import Fallback
 from edge_judge.judge.proposal import Proposal
 from edge_judge.protocol import Answers, Reason
 from edge_judge.questions import Choice, Noul, Question, answer

@@ -14,6 +14,9 @@ _MOST_DEPTH = 3
 _MOST_CHARACTERS = 300
 _MOST_JSON = 16 << 10
 _WRAPPERS = ("result", "data", "body", "response", "content", "text", "structuredContent")
+_ERROR_FIELDS = frozenset(
+    {"error", "err", "exception", "iserror", "errormessage", "errorcode", "errcode", "错误"}
+)
 _FAILED_STATES = frozenset(
     {"error", "failed", "failure", "fail", "timeout", "denied", "失败", "错误"}
 )
@@ -96,16 +99,7 @@ def fields(result: Any, depth: int = _MOST_DEPTH) -> Iterator[tuple[str, Any]]:
 
 def _signals_failure(key: str, value: Any, step: Step) -> bool:
     key = key[:32].lower().replace("_", "")
-    if key in (
-        "error",
-        "err",
-        "exception",
-        "iserror",
-        "errormessage",
-        "errorcode",
-        "errcode",
-        "错误",
-    ):
+    if key in _ERROR_FIELDS:
         return bool(value) and value not in ("0", "none", "None", "ok", "无")
     if key == "errors":
         return isinstance(value, list) and bool(value) and not _lists_faults(step)

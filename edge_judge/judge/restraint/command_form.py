@@ -7,7 +7,7 @@ from edge_judge.judge.arguments.parameter import Parameter
 from edge_judge.judge.language.lexicon import is_chinese
 from edge_judge.judge.language.sentence import IN_MOTION, PREAMBLE
 from edge_judge.judge.language.tokens import Token
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.tools.profile import Profile
 
 Claimed = Mapping[Token, Parameter | None]  # None: matched by an operator's pattern
 IsVerb = Callable[[Token], bool]

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
-from edge_judge.judge import schema
 from edge_judge.judge.arguments.parameter import Parameter, read_parameter
 from edge_judge.judge.language.lexicon import is_chinese, neighbours, opposites
 from edge_judge.judge.language.sentence import LOOKING, PREAMBLE, Sentence
 from edge_judge.judge.language.tokens import Token, name_as_words, normalise
-from edge_judge.judge.tools import Tool
+from edge_judge.judge.tools import schema
+from edge_judge.judge.tools.definition import Tool
 
 MOST_EXAMPLES = 8
 _MOST_PARAMETERS, _MOST_OPTIONS = 32, 256

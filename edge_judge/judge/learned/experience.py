@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from edge_judge.judge.catalogue import Catalogue
+from edge_judge.bundle.manifest import ACTION_TASK, INTENT_TASK
 from edge_judge.judge.intent import intent_of
 from edge_judge.judge.language.sentence import Sentence
+from edge_judge.judge.learned.situation import situation
 from edge_judge.judge.plan import LIKELY
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.situation import situation
-from edge_judge.manifest import ACTION_TASK, INTENT_TASK
+from edge_judge.judge.tools.catalogue import Catalogue
 from edge_judge.models.base import softmax
 from edge_judge.models.learned import Features, LearnedHead, hashed, text_features
 from edge_judge.models.tables import Array

@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 import regex
 
+from edge_judge.bundle.manifest import MAX_TOKENS
 from edge_judge.errors import UsageError
-from edge_judge.judge.catalogue import Catalogue
 from edge_judge.judge.language.sentence import PREAMBLE, Sentence, load_libraries
-from edge_judge.judge.policy import Rule
-from edge_judge.judge.profile import Profile
+from edge_judge.judge.policy.settings import Rule
 from edge_judge.judge.proposal import Proposal
-from edge_judge.judge.restraint import Scrutiny
-from edge_judge.judge.schema import properties
-from edge_judge.judge.tools import Tool
-from edge_judge.manifest import MAX_TOKENS
+from edge_judge.judge.restraint.commands import Scrutiny
+from edge_judge.judge.tools.catalogue import Catalogue
+from edge_judge.judge.tools.definition import Tool
+from edge_judge.judge.tools.profile import Profile
+from edge_judge.judge.tools.schema import properties
 from edge_judge.protocol import JudgeRequest
 
 # Rules run in the front process, which has no tokenizer and no time for unbounded work.

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from edge_judge.judge.tools import Tool
+from edge_judge.judge.tools.definition import Tool
 from edge_judge.protocol import Decision, Fact
 
 Probability = Annotated[float, Meta(ge=0, le=1)]

@@ -98,6 +98,7 @@ class _Status(Collector):
         for kind, name, about, key in (
             (Gauge, "queue", "Requests waiting.", "queue"),
             (Count, "worker_restarts", "Workers replaced.", "restarts"),
+            (Count, "busy_seconds", "Time in the model itself.", "busy_s"),
             (Gauge, "slowdown_ratio", "A pass's time against start-up.", "slowdown"),
             (Gauge, "npu_stepped_down", "The NPU failed a check.", "stepped_down"),
         ):

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from edge_judge.digests import digest
 from edge_judge.errors import RequestError
-from edge_judge.judge.tools import Tool, read_tool
+from edge_judge.judge.tools.definition import Tool, read_tool
 
 MAX_TOOLS = 1000
 MAX_TOOL_BYTES = 64 << 10

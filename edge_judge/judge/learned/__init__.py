@@ -1,0 +1,1 @@
+"""What a site's own trained heads add to a judgement."""

@@ -1,0 +1,1 @@
+"""What the operator decides: thresholds, rules, the fallback and shadow mode."""

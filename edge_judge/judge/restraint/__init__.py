@@ -1,0 +1,1 @@
+"""Tell a request to use a tool from a mention of one."""

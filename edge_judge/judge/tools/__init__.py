@@ -1,0 +1,1 @@
+"""Tool definitions: read, checked, and turned into what the judge knows of each."""

@@ -1,0 +1,1 @@
+"""What the product needs from Linux: processes, files, keys and sensors."""
