@@ -139,20 +139,23 @@ def measured(name: str, folder: Path, work: Path) -> dict[str, Any]:
     return json.loads((work / "result.json").read_text()) | {"mb": (median(sizes), max(sizes))}
 
 
-def own_cost_ms(bundle: Path, rows: list[Any]) -> float:
-    """For each request: the round trip, less the time that the worker spent in the model."""
+def show_own_cost(bundle: Path, rows: list[Any]) -> None:
+    """All that is not a pass of the network, tokenising included."""
     from edge_judge.testing.simulated import simulated_box
 
-    def model_s() -> float:
+    def model_ms() -> float:
         time.sleep(0.6)  # the worker reports twice a second
-        return box.status()["models"][0]["busy_s"]
+        return box.status()["models"][0]["busy_s"] * 1000
 
     with simulated_box([bundle]) as box:
-        before, started = model_s(), time.perf_counter()
-        for row in rows:
-            assert box.system_one(*row).source == "model"
-        total = time.perf_counter() - started
-        return (total - (model_s() - before)) * 1000 / len(rows)
+        before, started = model_ms(), time.perf_counter()
+        inside = sum(box.system_one(*row).elapsed_ms for row in rows)
+        whole = (time.perf_counter() - started) * 1000
+        model = model_ms() - before
+    print(
+        f"our own cost for a row: {(inside - model) / len(rows):.2f} ms in the daemon, "
+        f"{(whole - model) / len(rows):.2f} ms with the client and the socket"
+    )
 
 
 def show(results: dict[str, dict[str, Any]]) -> None:
@@ -188,7 +191,7 @@ def main() -> None:
         requests = timed_cases(options.bundle), four_way_rows(options.rows)
         Path(work, "requests.json").write_text(json.dumps(requests))
         show({name: measured(name, folder, Path(work)) for name, folder in folders.items()})
-    print(f"the daemon's own cost on the rows: {own_cost_ms(options.bundle, requests[1]):.2f} ms")
+    show_own_cost(options.bundle, requests[1])
 
 
 if __name__ == "__main__":

@@ -112,11 +112,11 @@ class Runner:
         self._backlog.clear()
 
     def _run(self, passes: Sequence[Pass]) -> dict[Pass, Array]:
+        expected = self.backend.expected_ms(_sizes(passes))
         started = time.monotonic()
         outputs = self.backend.run(passes)
         self._timed_at = time.monotonic()
         self.busy_s += self._timed_at - started
-        expected = self.backend.expected_ms(_sizes(passes))
         self._slowdowns.append((self._timed_at - started) * 1000 / expected)
         vectors = dict(zip(passes, map(self.model.reduce, outputs), strict=True))
         for given, vector in vectors.items():

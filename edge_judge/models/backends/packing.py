@@ -18,6 +18,8 @@ LONGEST_PACKED, PACK_TOKENS = 128, 256
 
 def packs(sizes: Sequence[int], lanes: int) -> list[list[int]]:
     """The places of the passes that run together, shared evenly among lanes. Least work first."""
+    if len(sizes) == 1:
+        return [[0]]
     left = sum(size for size in sizes if size <= LONGEST_PACKED)
     wanted = lanes * math.ceil(left / (lanes * PACK_TOKENS))
     made: list[list[int]] = []

@@ -45,7 +45,8 @@ class Rehearsal(SimBackend):
     def run(self, passes: Sequence[Pass]) -> list[Array]:
         done_at = time.monotonic() + self._on_the_npu_ms([len(p.ids) for p in passes]) / 1000
         outputs = super().run(passes)
-        time.sleep(max(0.0, done_at - time.monotonic()) + self._suffer())
+        if wait_s := max(0.0, done_at - time.monotonic()) + self._suffer():
+            time.sleep(wait_s)
         return outputs
 
     def expected_ms(self, tokens: Sequence[int]) -> float:

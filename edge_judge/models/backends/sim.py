@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edge_judge.bundle import SIM_GRAPH, SIM_WEIGHTS, Bundle
-from edge_judge.bundle.manifest import Pass
+from edge_judge.bundle.manifest import MAX_TOKENS, Pass
 from edge_judge.models.backends.cpu_graph import CpuGraph
 from edge_judge.models.backends.packing import packs
 from edge_judge.models.base import Model
@@ -21,15 +21,17 @@ class SimBackend(CpuGraph):
         bundle.verify([SIM_GRAPH, SIM_WEIGHTS])
         super().__init__(bundle.folder / SIM_GRAPH, model.tables)
         self.lengths = self._all_lengths = bundle.manifest.lengths
-        self._timed, self._ms = [8], [self._time(model.sample_pass(8))]
-        while self._timed[-1] < self.lengths[-1] and self._ms[-1] < _LONGEST_TIMING_MS:
-            self._timed.append(min(max(32, 2 * self._timed[-1]), self.lengths[-1]))
-            self._ms.append(self._time(model.sample_pass(self._timed[-1])))
+        timed, ms = [8], [self._time(model.sample_pass(8))]
+        while timed[-1] < self.lengths[-1] and ms[-1] < _LONGEST_TIMING_MS:
+            timed.append(min(max(32, 2 * timed[-1]), self.lengths[-1]))
+            ms.append(self._time(model.sample_pass(timed[-1])))
+        totals = np.arange(MAX_TOKENS + 1)
+        beyond = np.maximum(totals / timed[-1], 1) ** _GROWTH
+        self._ms_by_tokens: list[float] = (np.interp(totals, timed, ms) * beyond).tolist()
 
     def expected_ms(self, tokens: Sequence[int]) -> float:
-        totals = np.array([sum(tokens[at] for at in pack) for pack in packs(tokens, self.lanes)])
-        beyond = np.maximum(totals / self._timed[-1], 1) ** _GROWTH
-        return float(np.interp(totals, self._timed, self._ms) @ beyond)
+        totals = (sum(tokens[at] for at in pack) for pack in packs(tokens, self.lanes))
+        return sum(self._ms_by_tokens[total] for total in totals)
 
     def limit_lengths(self, limited: bool) -> None:
         kept = (len(self._all_lengths) + 1) // 2 if limited else None
