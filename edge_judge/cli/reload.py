@@ -1,4 +1,3 @@
-import os
 import signal
 import time
 from pathlib import Path
@@ -7,6 +6,27 @@ import click
 
 from edge_judge.cli.common import board_config, unreachable
 from edge_judge.errors import DaemonUnreachableError, UsageError
+
+
+def _signal(pid: int, endpoint: str) -> None:
+    """On another machine or in a container, the daemon's pid is some other process's here."""
+    import psutil
+
+    from edge_judge.daemon.endpoint import is_loopback
+
+    scheme, _, address = endpoint.partition("://")
+    is_local = scheme == "ipc" or is_loopback(address.rpartition(":")[0])
+    try:
+        daemon = psutil.Process(pid)
+        if "serve" not in daemon.cmdline() or not is_local:
+            raise psutil.NoSuchProcess(daemon.pid)
+        daemon.send_signal(signal.SIGHUP)
+    except psutil.NoSuchProcess:
+        raise UsageError(
+            f"the daemon at {endpoint} does not run here. Reload it where it does."
+        ) from None
+    except psutil.AccessDenied:
+        raise UsageError("the daemon belongs to another user. Use sudo.") from None
 
 
 @click.command("reload")
@@ -21,7 +41,7 @@ def command(config: Path | None, endpoint: str | None) -> None:
     try:
         with Client(endpoint) as client:
             status = before = client.status()
-            os.kill(before["pid"], signal.SIGHUP)
+            _signal(before["pid"], endpoint)
             while (status["pid"], status["reloads"]) == (before["pid"], before["reloads"]):
                 time.sleep(0.05)
                 status = client.status(deadline_ms=10_000)

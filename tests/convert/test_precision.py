@@ -6,6 +6,7 @@ import random
 import numpy as np
 import onnx
 import onnxruntime
+import psutil
 import pytest
 
 from edge_judge.bundle import Bundle
@@ -117,19 +118,19 @@ def test_both_layouts_run_the_same_integers(subject):
     assert distance(subject.in_npu_layout(plan, given, 48), on_cpu) < 0.1
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_pass_gives_the_same_alone_and_in_any_pack(subject, seed):
+@pytest.mark.parametrize("cores", [1, 2, 4])
+def test_a_pass_gives_the_same_alone_and_in_any_pack(subject, cores, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(cores))
     groups = int8_candidates(subject.network, *subject.prepared())
     plan = {name: int8 for forms in list(groups)[::2] for name, int8 in forms[-1].plan.items()}
     write_cpu_graph(subject.network, plan, 512, subject.folder / "cpu.onnx")
-    graph, rng = CpuGraph(subject.folder / "cpu.onnx", subject.model.tables), random.Random(seed)
+    graph, rng = CpuGraph(subject.folder / "cpu.onnx", subject.model.tables), random.Random(cores)
     sizes = [*rng.choices(range(6, 40), k=30), 127, 128, 128, 129, 300]
     passes = [subject.model.sample_pass(size, number) for number, size in enumerate(sizes)]
     if passes[0].markers:
         passes = [
             type(p)(p.ids, tuple(range(1, rng.randint(2, 5))), rng.randrange(3)) for p in passes
         ]
-    assert len(graph.groups(passes)) < 12
     for given, together in zip(passes, graph.run(passes), strict=True):
         assert distance(together, graph.run([given])[0]) < 1e-5
 

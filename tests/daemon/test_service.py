@@ -6,9 +6,12 @@ import shutil
 import signal
 import socket
 import stat
+import subprocess
 import threading
 
+import msgpack
 import pytest
+import zmq
 
 from edge_judge.errors import UsageError
 from edge_judge.settings import load_settings
@@ -38,6 +41,47 @@ def test_a_bad_config_is_named(tmp_path, text, cause):
     (tmp_path / "config.toml").write_text(text)
     with pytest.raises(UsageError, match=cause):
         load_settings(tmp_path / "config.toml", {})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("tools.json", '[\n{"name": "a"},\n{"name": "b",}\n]', "line 3"),
+        ("tools.json", '[{"name": "a", "parameters": {"maximum": 1%s}}]' % ("0" * 30), "serializ"),
+        ("tools.yaml", "- name: a\n description: b", "line 2"),
+    ],
+)
+def test_a_mistake_in_a_tool_file_is_placed(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=f"(?s){name}.*{cause}"):
+        load_settings(None, {"tools": str(tmp_path / name)})
+
+
+def test_reload_signals_no_other_process_that_has_the_daemons_pid(short_tmp):
+    """As when the daemon runs in a container, whose pids are its own."""
+    endpoint = f"ipc://{short_tmp}/elsewhere.sock"
+    with (
+        subprocess.Popen(["sleep", "60"]) as other,
+        zmq.Context.instance().socket(zmq.ROUTER) as router,
+    ):
+        router.bind(endpoint)
+
+        def answer():
+            *envelope, frame = router.recv_multipart()
+            status = {"id": msgpack.unpackb(frame)["id"], "pid": other.pid, "reloads": 0}
+            router.send_multipart([*envelope, msgpack.packb(status)])
+
+        threading.Thread(target=answer, daemon=True).start()
+        assert "does not run here" in refusal("reload", "--endpoint", endpoint)
+        assert other.poll() is None
+        other.kill()
+
+
+def test_status_tells_the_time_spent_in_the_model(short_tmp, laya_bundle):
+    with serving(short_tmp, laya_bundle) as (_, client):
+        before = client.status()["models"][0]["busy_s"]
+        assert client.system_one("stop", PICK, deadline_ms=PATIENT).source == "model"
+        eventually(lambda: client.status()["models"][0]["busy_s"] > before)
 
 
 def test_with_no_bundle_rules_and_the_fallback_serve(short_tmp):
