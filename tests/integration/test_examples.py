@@ -2,7 +2,9 @@ import re
 import sys
 from pathlib import Path
 
-from support.harness import run, serving
+import pytest
+
+from support.harness import eventually, run, serving
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,14 +18,14 @@ def test_the_factory_agent_needs_its_slow_path_ever_less(default_bundle):
     assert shifts[2][0] <= 0.1 * shifts[0][0] and shifts[5][0] <= 0.1 * shifts[3][0], done.stdout
 
 
-def test_the_plain_client_in_the_manual(short_tmp):
-    [code] = re.findall(
-        r"```python\n(import msgpack.*?)```", (ROOT / "docs/protocol.md").read_text(), re.S
-    )
+@pytest.mark.parametrize(
+    ("page", "opening"),
+    [("README.md", "from"), ("README.zh.md", "from"), ("docs/protocol.md", "import msgpack")],
+)
+def test_the_manuals_clients_get_their_call(short_tmp, default_bundle, page, opening):
+    [code] = re.findall(f"```python\n({opening}.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert len(code.strip().splitlines()) <= 10
-    config = '[[rules]]\nphrase = "报警"\ndecision = "call_tool"\ntool = "list_alarms"'
-    with serving(short_tmp, config=config) as (daemon, _):
-        code = code.replace("ipc:///run/edge-judge/judge.sock", daemon.endpoint).replace(
-            "300", "20000"
-        )
-        assert run(program=[sys.executable, "-c", code]).stdout == "call_tool list_alarms\n"
+    with serving(short_tmp, default_bundle) as (daemon, _):
+        code = re.sub('ipc://[^"]+', daemon.endpoint, code).replace("0, 300", "0, 20000")
+        program = [sys.executable, "-c", code]
+        eventually(lambda: run(program=program).stdout.startswith("call_tool list_alarms"), 20)

@@ -1,9 +1,10 @@
 """What a parameter's schema says about how its value will be written in a request."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from edge_judge.judge.language.glossary import Gloss, spellings_of
 from edge_judge.judge.language.lexicon import MEASURES, WORDS, is_chinese, opposites, stem
 from edge_judge.judge.language.tokens import (
     Token,
@@ -69,6 +70,17 @@ class Parameter:
     subject: frozenset[str] = frozenset()  # the words in the name of its tool
     formatted: bool = False  # text that must be written in some way of its own
     options: list[Option] = field(default_factory=list)
+
+    def add_chinese(self) -> None:
+        gloss = Gloss(" ".join([name_as_words(self.name[:64]), *self.heads]))
+        self.labels |= gloss.keys
+        self.terms |= gloss.keys
+        self.characters |= gloss.characters
+        for place, option in enumerate(self.options):
+            words = name_as_words(str(option.value)[:_OPTION_CHARACTERS])
+            if more := spellings_of(words):
+                self.options[place] = replace(option, spellings=(*option.spellings, *more))
+                self.terms |= Gloss(words).keys
 
     def takes(self, unit: Unit) -> bool:
         """For a parameter that states no unit: whether this one is the obvious one."""

@@ -23,7 +23,7 @@ class Index:
         self.size = catalogue.size
         self.profiles: list[Profile] = []
         self.by_name: dict[str, Profile] = {}
-        self.cards: list[list[Pass]] = []  # per tool: its description, its name, its examples
+        self.cards: list[list[Pass]] = []  # per tool: description, name, gloss, examples
         self.vectors: Array | None = None  # of all cards, once they are embedded
         self.holders: dict[str, list[int]] = defaultdict(list)  # the tools that use a term
 
@@ -56,7 +56,8 @@ class Index:
         if not self._encoder:
             return []
         name = name_as_words(profile.tool.name)
-        texts = [f"{name}: {profile.description[:_CARD_CHARACTERS]}", name]
+        described = f"{name}: {profile.description[:_CARD_CHARACTERS]}"
+        texts = [described, name, profile.gloss.text or described]
         return [self._encoder.read(t)[0] for t in (*texts, *(e.text for e in profile.examples))]
 
 

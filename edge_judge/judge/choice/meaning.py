@@ -7,6 +7,7 @@ from cachetools import LRUCache
 
 from edge_judge.bundle.manifest import Pass
 from edge_judge.judge.choice.index import Index
+from edge_judge.judge.conversation import Ask
 from edge_judge.models.pooled import SentenceEncoder
 from edge_judge.models.runner import Runner
 from edge_judge.models.tables import Array
@@ -46,16 +47,21 @@ class Meaning:
             self._read[text] = given, cut, self._runner.vectors([given], deadline)[given]
         return self._read[text]
 
-    def nearness(self, text: str, index: Index, deadline: float) -> Nearness:
+    def nearness(self, ask: Ask, index: Index, deadline: float) -> Nearness:
         if index.vectors is None:
             cards = [card for own in index.cards for card in own]
             found = self._runner.vectors([], deadline, cards)
             index.vectors = np.stack([found[card] for card in cards])
-        query, cut, vector = self.read(text, deadline)
+        query, cut, vector = self.read(ask.text, deadline)
         cosines = index.vectors @ vector
         starts = np.cumsum([0, *map(len, index.cards[:-1])])
+        # Any two Chinese texts are somewhat near, so a gloss counts only beside a shared word.
+        said = {key for token in ask.words for key in token.keys}
+        foreign = [said.isdisjoint(profile.gloss.keys) for profile in index.profiles]
+        cosines[starts[foreign] + 2] = -1
+        described = np.maximum(cosines[starts], cosines[starts + 2])
         nearest = np.maximum.reduceat(cosines, starts)
-        return Nearness(cosines[starts], cosines[starts + 1], nearest, query, cut)
+        return Nearness(described, cosines[starts + 1], nearest, query, cut)
 
     def similarity(self, one: str, other: str, deadline: float) -> float:
         passes = [self._encoder.read(text)[0] for text in (one, other)]

@@ -73,7 +73,7 @@ def rank(
     ask: Ask, index: Index, meaning: Meaning | None, allowance: Allowance, keep: Collection[str]
 ) -> Ranking:
     """Tools named in `keep` are on the shortlist whatever their words."""
-    near = meaning.nearness(ask.text, index, allowance.deadline) if meaning else no_nearness(index)
+    near = meaning.nearness(ask, index, allowance.deadline) if meaning else no_nearness(index)
     shared = shared_words(ask, index)
     promise = near.description + near.example + np.array(shared) * _WORD_IN_COSINES
     if keep:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
 from edge_judge.judge.arguments.parameter import Parameter, read_parameter
+from edge_judge.judge.language.glossary import Gloss, false_short_forms
 from edge_judge.judge.language.lexicon import is_chinese, neighbours, opposites
 from edge_judge.judge.language.sentence import LOOKING, PREAMBLE, Sentence
 from edge_judge.judge.language.tokens import Token, name_as_words, normalise
@@ -56,10 +57,18 @@ class Profile:
             for key in (token.keys[-1:] if token.text.isascii() else [token.text])
         }
         self.name_terms = keys_of(self.name.tokens)
-        self.lead_terms = self.name_terms | keys_of(t for s in self.leads for t in s.tokens)
         self.languages = {
             is_chinese(t.text) for s in (*sentences, *self.examples) for t in s.content
         }
+        self._in_english = not any(self.languages)
+        said = [t for s in (self.name, *self.leads) for t in s.tokens] if self._in_english else []
+        self.gloss = Gloss(" ".join(t.text for t in said if t not in (verb, *described)))
+        self.lead_terms = self.name_terms.union(self.gloss.keys, *(s.keys for s in self.leads))
+        # Only with all of its name in Chinese can other Chinese words speak against it.
+        if self.gloss.text and all(
+            t.concepts or t.actions or Gloss(t.text).text for t in self.subject
+        ):
+            self.languages.add(True)
         self.kin_terms: frozenset[str] = frozenset()  # of other tools for the same thing
         self._described = keys_of(t for s in sentences for t in s.tokens)
 
@@ -72,6 +81,8 @@ class Profile:
             own, root = found.get(name, {}), self.tool.parameters
             parameter = read_parameter(name, own, name in required, root, max(options_left, 0))
             parameter.subject = keys_of(self.subject) - parameter.names
+            if self._in_english:
+                parameter.add_chinese()
             options_left -= len(parameter.options)
             parameters.append(parameter)
         return parameters
@@ -91,7 +102,13 @@ class Profile:
         """Chinese shortens a noun to one of its characters: 炉 for 加热炉."""
         nouns = (t.text for lead in self.leads for t in lead.content if not t.actions)
         own = frozenset(filter(is_chinese, "".join(nouns)))
-        return own.union(*(parameter.characters for parameter in self.parameters))
+        own = own.union(
+            self.gloss.characters, *(parameter.characters for parameter in self.parameters)
+        )
+        heads = (head for parameter in self.parameters for head in parameter.heads)
+        return own - false_short_forms(
+            " ".join([self.name.text, *(s.text for s in self.leads), *heads])
+        )
 
     @cached_property
     def name_words(self) -> frozenset[str]:
