@@ -60,7 +60,7 @@ def vectors_of(
 ) -> dict[Pass, Array]:
     groups = backend.groups(passes)
     vectors: dict[Pass, Array] = {}
-    for group in track(groups, title) if title and groups else groups:
+    for group in track(groups, title) if title and len(groups) > 1 else groups:
         vectors |= zip(group, map(model.reduce, backend.run(group)), strict=True)
     return vectors
 

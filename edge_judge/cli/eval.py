@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_WARNINGS = 10
 
 
-@click.command("eval")
+@click.command("eval", short_help="Score labelled rows, or replay a decision log.")
 @click.argument("files", nargs=-1, required=True, type=Path, metavar="FILE...")
 @endpoint_option
 @click.option("--tools", type=Path, metavar="FILE", help="For rows that bring none. JSON or YAML.")

@@ -5,7 +5,7 @@ import click
 from edge_judge.errors import UsageError
 
 
-@click.command("keygen")
+@click.command("keygen", short_help="Make a CURVE key pair.")
 @click.argument("file", type=Path)
 def command(file: Path) -> None:
     """Make a CURVE key pair: the secret goes to FILE, and the public key is printed."""

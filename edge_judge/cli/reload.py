@@ -29,7 +29,7 @@ def _signal(pid: int, endpoint: str) -> None:
         raise UsageError("the daemon belongs to another user. Use sudo.") from None
 
 
-@click.command("reload")
+@click.command("reload", short_help="Make the daemon read its config and bundles again.")
 @click.option("--config", type=Path, metavar="FILE", help="Read only to find the endpoint.")
 @click.option("--endpoint", metavar="URL", help="[default: the config's]")
 def command(config: Path | None, endpoint: str | None) -> None:

@@ -20,7 +20,8 @@ def _least_device_mb(bundle: Bundle) -> float:
     if not manifest.graphs:
         raise BundleError(
             f"bundle {bundle.folder} was made for the simulator and has no NPU graphs. "
-            "Use `--backend sim`, or convert it with `--target rk3588`."
+            "Convert it with `--target rk3588`, or run it on the CPU: `--backend sim`, which is "
+            '`backend = "sim"` in a config.'
         )
     shortest = min(manifest.graphs, key=lambda graph: graph.memory_mb)
     return memory_mb(Allocation((shortest.length,)), {shortest.length: shortest})

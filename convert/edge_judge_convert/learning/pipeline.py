@@ -120,7 +120,6 @@ class _Run:
         self._kept = {name: head for name, head in self._encoder.heads.items() if name not in names}
 
     def run(self, output: Path) -> None:
-        before = self._old_outcomes()
         if self._asked.finetune:
             from edge_judge_convert.learning.retraining import Retraining
 
@@ -130,6 +129,7 @@ class _Run:
             vectors, judging = retraining.first_pass()
         else:
             vectors, judging = self._encoder.vectors(self._texts), self._encoder
+        before = self._old_outcomes()
         heads, calibrations, arrays = dict(self._kept), {}, self._kept_arrays()
         accuracy = {}
         for course in self._courses:
