@@ -102,7 +102,8 @@ class Engine:
         verdict.trace_id = case.trace_id
         cast_shadow(verdict, settings.config.shadow)
         self._stamp(verdict, request, arrived)
-        self._recorder.note_judged(case, verdict)
+        # After the reply has left, and still before any feedback on it can be read.
+        self._loop.call_soon(self._recorder.note_judged, case, verdict)
         return verdict
 
     async def _system_one(
@@ -118,7 +119,7 @@ class Engine:
             answers = fallback_answers(policy, request.questions, declined.reason)
         answers.trace_id = _trace_id(request)
         self._stamp(answers, request, arrived)
-        self._recorder.note_answered(request, answers)
+        self._loop.call_soon(self._recorder.note_answered, request, answers)
         return answers
 
     def _stamp(self, reply: Verdict | Answers, request: Timed, arrived: float) -> None:

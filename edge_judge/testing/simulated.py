@@ -36,7 +36,7 @@ class SimulatedBox:
         wait_until_ready(self._daemon)
 
     def slow(self, ms: float = 400) -> contextlib.AbstractContextManager[None]:
-        """Each pass of the model takes this much longer."""
+        """Each run of the model takes this much longer."""
         return self._suffering({"slow_ms": ms})
 
     def hung(self) -> contextlib.AbstractContextManager[None]:

@@ -19,7 +19,7 @@ _POLL_S = 0.02
 
 
 class Faults(msgspec.Struct):
-    """The content of the file that `simulator.faults` names. It is read before every pass."""
+    """The content of the file that `simulator.faults` names. It is read at every run."""
 
     slow_ms: float = 0
     hung: bool = False
