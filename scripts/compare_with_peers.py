@@ -3,10 +3,9 @@
     edgejev build --model stand-in --out builds/int8 --precision int8      # and mixed, fp32
     python scripts/compare_with_peers.py stand-in BUNDLE builds clinc150/test.jsonl
 
-Each has a process of its own. We are timed through the socket, and the peers by a call. All run
-twice, and each case keeps its better median, so that a slow spell of the machine counts against
-none. Agreement is with `laya` in float, on four-way questions made from the rows. `--also` adds a
-second bundle. Needs the [reference] extra, and `pip install "edgejev[build]==0.3.2"`.
+Each has a process of its own. We are timed through the socket, and the peers by a call. Agreement
+is with `laya` in float, on four-way questions made from the rows. Needs the [reference] extra, and
+`pip install "edgejev[build]==0.3.2"`.
 """
 
 import argparse
@@ -81,7 +80,7 @@ def four_way_rows(path: Path) -> list[Any]:
 
 @contextlib.contextmanager
 def contender(name: str, folder: str) -> Iterator[Ask]:
-    if name.startswith(OURS):
+    if name == OURS:
         from edge_judge.testing.simulated import simulated_box
 
         with simulated_box([Path(folder)]) as box:
@@ -132,17 +131,12 @@ def measured(name: str, folder: Path, work: Path) -> dict[str, Any]:
     child, sizes = psutil.Popen([sys.executable, __file__, "--only", name, folder, work]), []
     while child.poll() is None:
         with contextlib.suppress(psutil.Error):
-            family = child.children(recursive=True) + ([] if name.startswith(OURS) else [child])
+            family = child.children(recursive=True) + ([] if name == OURS else [child])
             sizes.append(sum(process.memory_info().rss for process in family) / 2**20)
         time.sleep(0.1)
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, name)
     return json.loads((work / "result.json").read_text()) | {"mb": (median(sizes), max(sizes))}
-
-
-def better_of(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    medians = {title: min(ms, other["medians"][title]) for title, ms in one["medians"].items()}
-    return min(one, other, key=lambda run: median(run["row_ms"])) | {"medians": medians}
 
 
 def show_own_cost(bundle: Path, rows: list[Any]) -> None:
@@ -190,19 +184,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name in ("checkpoint", "bundle", "builds", "rows"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--also", type=Path, metavar="BUNDLE")
     options = parser.parse_args()
     folders = {OURS: options.bundle, FLOAT: options.checkpoint}
     folders |= {f"edgejev {folder.name}": folder for folder in sorted(options.builds.iterdir())}
-    folders |= {f"{OURS} {options.also.name}": options.also} if options.also else {}
     with tempfile.TemporaryDirectory() as work:
         requests = timed_cases(options.bundle), four_way_rows(options.rows)
         Path(work, "requests.json").write_text(json.dumps(requests))
-        first, second = (
-            {name: measured(name, folder, Path(work)) for name, folder in folders.items()}
-            for _ in range(2)
-        )
-    show({name: better_of(first[name], second[name]) for name in folders})
+        show({name: measured(name, folder, Path(work)) for name, folder in folders.items()})
     show_own_cost(options.bundle, requests[1])
 
 
