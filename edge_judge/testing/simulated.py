@@ -32,8 +32,13 @@ class SimulatedBox:
 
     def warm(self, tools: Sequence[Mapping[str, Any]]) -> None:
         """Have a large catalogue embedded now, so that no request falls back while it is."""
-        self.judge("warm", tools=tools, deadline_ms=_PATIENCE_S * 1000)
-        wait_until_ready(self._daemon)
+        # Asked again, since `status` may not yet tell of the work that a fallback has left.
+        self._wait_for(
+            lambda status: (
+                self.judge("warm", tools=tools, deadline_ms=_PATIENCE_S * 1000).reason != "deadline"
+                and _is_well(status)
+            )
+        )
 
     def slow(self, ms: float = 400) -> contextlib.AbstractContextManager[None]:
         """Each run of the model takes this much longer."""

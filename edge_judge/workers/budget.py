@@ -7,7 +7,7 @@ from edge_judge.bundle.allocation import Allocation, memory_mb
 from edge_judge.errors import BundleError
 from edge_judge.workers.messages import BackendName
 
-FRONT_MB = 90  # with the judgements that wait for feedback, and a hundred connections
+FRONT_MB = 90  # with the judgements that wait for feedback
 # An interpreter with numpy and the tokenizer's library, and onnxruntime on top of that.
 _WORKER_MB, _ONNXRUNTIME_MB = 55, 30
 # A loaded tokenizer against its file: the least, and room for the most (a Unigram model).
