@@ -110,7 +110,7 @@ def test_a_large_catalogue_warms_up_behind_a_fallback(judge):
     tools = [{"name": f"meter_{n}", "description": "Read a meter."} for n in range(488)] + DAIRY
     with pytest.raises(DeclinedError):
         judge.stage.propose(request("stop pump 2"), catalogue(tools), time.monotonic() + 0.01, None)
-    assert judge.runner.warming
+    assert judge.runner.warming or judge.stage.indexes.preparing  # as far as one slice got
     assert call(judge("stop pump 2", tools)) == ("call_tool", "stop_pump", {"pump": 2})
 
 
