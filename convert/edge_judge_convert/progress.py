@@ -1,6 +1,6 @@
 """Tell the user how far a conversion is: bars on a terminal, plain lines in a log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 import rich.console
@@ -16,7 +16,6 @@ def say(text: str) -> None:
 
 
 def track(items: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
-    total = len(items) if isinstance(items, Sequence) else total
     if _console.is_terminal:
         return rich.progress.track(items, f"{title:<44}", total, console=_console)
     say(title)

@@ -32,6 +32,10 @@ class Ask:
         return own + [t for _, tokens in self.borrowed[:1] for t in tokens if t.is_content]
 
     @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(key for token in self.words for key in token.keys)
+
+    @cached_property
     def text(self) -> str:
         """What a model reads."""
         said = [sentence.text for sentence in self.chain]

@@ -63,7 +63,7 @@ def _is_proper(token: Token, tried: Attempt) -> bool:
 
 def _nouns(tried: Attempt) -> Evidence:
     ask, profile = tried.ask, tried.profile
-    said = {key for token in ask.words for key in token.keys}
+    said = ask.keys
     measures = {key for key in said if key.startswith("@")}
     named = [not said.isdisjoint(token.keys) for token in profile.subject]
     described = {t.keys: _size(t) for t in ask.words if not profile.lead_terms.isdisjoint(t.keys)}

@@ -57,7 +57,7 @@ class Index:
             return []
         name = name_as_words(profile.tool.name)
         described = f"{name}: {profile.description[:_CARD_CHARACTERS]}"
-        texts = [described, name, profile.gloss.text or described]
+        texts = [described, name, profile.gloss.text or name]  # a filler, which never counts
         return [self._encoder.read(t)[0] for t in (*texts, *(e.text for e in profile.examples))]
 
 

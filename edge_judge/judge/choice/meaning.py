@@ -56,8 +56,7 @@ class Meaning:
         cosines = index.vectors @ vector
         starts = np.cumsum([0, *map(len, index.cards[:-1])])
         # Any two Chinese texts are somewhat near, so a gloss counts only beside a shared word.
-        said = {key for token in ask.words for key in token.keys}
-        foreign = [said.isdisjoint(profile.gloss.keys) for profile in index.profiles]
+        foreign = [ask.keys.isdisjoint(profile.gloss.keys) for profile in index.profiles]
         cosines[starts[foreign] + 2] = -1
         described = np.maximum(cosines[starts], cosines[starts + 2])
         nearest = np.maximum.reduceat(cosines, starts)

@@ -63,7 +63,8 @@ class Profile:
         self._in_english = not any(self.languages)
         said = [t for s in (self.name, *self.leads) for t in s.tokens] if self._in_english else []
         self.gloss = Gloss(" ".join(t.text for t in said if t not in (verb, *described)))
-        self.lead_terms = self.name_terms.union(self.gloss.keys, *(s.keys for s in self.leads))
+        self.lead_terms = self.name_terms | keys_of(t for s in self.leads for t in s.tokens)
+        self.lead_terms |= self.gloss.keys
         # Only with all of its name in Chinese can other Chinese words speak against it.
         if self.gloss.text and all(
             t.concepts or t.actions or Gloss(t.text).text for t in self.subject
